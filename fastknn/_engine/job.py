@@ -1,0 +1,82 @@
+"""What every path of one search shares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _plan
+from .._kernels.answers import NON_FINITE, WORK_ARRAYS
+from .._metrics import Metric
+from .._runtime.cpu import LANES
+from .._runtime.memory import padded
+from .._runtime.progress import Progress
+from .frames import Screen
+from .piece import Piece
+from .reducers import Reducer
+
+NO_MASK = np.empty(0, np.bool_)
+
+
+class Job:
+    """Queries, where their answers go, and which rows count.
+
+    `check` raises if the input is not finite. Kernels notice anything suspect as they go, and only then is it called.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        queries: np.ndarray,
+        reducer: Reducer,
+        check: Callable[[], None],
+        progress: Progress,
+        mask: np.ndarray = NO_MASK,
+        version: int = 0,
+    ) -> None:
+        self.metric, self.reducer, self.progress, self.mask, self.version = metric, reducer, progress, mask, version
+        self.queries, self.count = metric.rows(queries), len(queries)
+        self.dtype = self.queries[0].dtype
+        self._check: Callable[[], None] | None = check
+
+    def check_input(self) -> None:
+        if check := self._check:
+            check()
+            self._check = None
+
+    def heed(self, tally: np.ndarray) -> None:
+        if tally[NON_FINITE]:
+            self.check_input()
+
+    def allowed(self, piece: Piece) -> np.ndarray | None:
+        """Return which of a piece's rows may be answers, or None if all may."""
+        allowed = piece.removed_at > self.version if self.version and len(piece.removed_at) else None
+        if len(self.mask):
+            allowed = self.mask[piece.row_ids()] & (True if allowed is None else allowed)
+        return allowed
+
+    def searcher(self, piece: Piece, rows: Any, batch: int) -> Callable[[Any], tuple[Any, ...]]:
+        """Return what makes a kernel's `Search` from its `Answers`. It serves one thread."""
+        catalogue = (
+            piece.first_id,
+            piece.ids,
+            piece.removed_at if self.version else piece.ids[:0],
+            self.version,
+            self.mask,
+        )
+        metric = self.metric
+        read, measure = (metric.read(self.dtype), metric.measure(rows[0].dtype)) if metric.compiled else (0, 0)
+        work = np.empty(2 * metric.width + WORK_ARRAYS * batch)
+        return lambda answers: (self.queries, read, rows, measure, catalogue, answers, work)
+
+    @property
+    def capacity(self) -> int:
+        return _plan.candidate_capacity(self.reducer.keep)
+
+    def pool(self, screen: Screen, slots: int, patience: int) -> tuple[Any, ...]:
+        """Allocate a kernel's `Pool`."""
+        low, high, rows = np.empty((3, slots * self.capacity), np.int32)
+        counts, due = np.empty((2, slots), np.int64)
+        reach = np.zeros(padded(slots, LANES), np.float32)
+        rules = self.reducer.proof, patience, screen.stretch, self.metric.curve, screen.gain
+        return low.view(np.float32), high, rows, self.capacity, counts, due, reach, *rules

@@ -1,0 +1,98 @@
+"""The rows to cluster, and what every start and step on them shares."""
+
+import functools
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from ... import _plan
+from ..._inputs import is_on_disk, is_tidy, require_finite, row_blocks, tidy
+from ..._kernels.centres import cost_measurer, moment_adder
+from ..._kernels.metrics import PARTS
+from ..._metrics import Metric
+from ..._runtime import threads
+from ..._runtime.memory import padded
+from ..frames import Screen, Survey, precision_for
+from ..shelf import own_copy
+
+_MOMENT_VALUES = 2**18
+
+
+def _tidy_copy(array: np.ndarray) -> np.ndarray:
+    """Every step reads the rows again, so they are converted once: into a temporary file if they came from one."""
+    dtype = array.dtype.newbyteorder("=")
+    if is_on_disk(array) and array.nbytes > _plan.BLOCK_BYTES:
+        with tempfile.TemporaryFile() as file:
+            for rows in row_blocks(array, _plan.BLOCK_BYTES):
+                tidy(array[rows]).tofile(file)
+            return np.asarray(np.memmap(file, dtype, "r", shape=array.shape))
+    return own_copy(array)
+
+
+class Points:
+    """`metric` decides labels; `cost` is what the inertia sums. A zero row has no direction, and so no weight."""
+
+    def __init__(self, array: np.ndarray, weights: np.ndarray | None, spherical: bool) -> None:
+        self.array = tidy(array if is_tidy(array) else _tidy_copy(array))
+        self.count, self.width = array.shape
+        self.spherical, self.single = spherical, array.dtype.char == "f"
+        self.metric = Metric("cosine" if spherical else "euclidean", self.width)
+        self.cost = self.metric if spherical else Metric("sqeuclidean", self.width)
+        self.rows, self.dtype = self.metric.rows(self.array), self.array.dtype
+        self.survey = Survey(self.metric, self.array, precision_for(self.metric, self.dtype))
+        self.weights = self.given_weights = np.ones(self.count) if weights is None else weights
+        if spherical:
+            require_finite(self.array, "X")
+            blocks = row_blocks(self.array, _plan.BLOCK_BYTES)
+            self.weights = self.weights * np.concatenate([self.array[rows].any(axis=1) for rows in blocks])
+        self._screens: dict[np.dtype, Screen] = {}
+
+    def screen(self, level: np.dtype) -> Screen:
+        if level not in self._screens:
+            self._screens[level] = Screen(self.survey, level, as_stored=False)
+        return self._screens[level]
+
+    @functools.cached_property
+    def variance(self) -> float:
+        """The mean variance of the columns. It is not finite if a value is not, or if its square overflows."""
+        parts = threads.slices(self.count, max(1, _MOMENT_VALUES // self.width))
+        sums, squares = np.zeros((len(parts), padded(self.width, PARTS))), np.empty(len(parts))
+        add = moment_adder(self.metric.name, self.dtype)
+
+        def add_part(number: int) -> None:
+            part, own = parts[number], sums[number].copy()
+            squares[number] = add(self.rows, self.survey.centre, part.start, part.stop, own, np.empty(self.width))
+            sums[number] = own
+
+        threads.run(add_part, range(len(parts)), _plan.threads_for(self.count * _plan.exact_pair(self.metric)))
+        with np.errstate(all="ignore"):
+            mean = sums.sum(axis=0) / self.count
+            return float(abs(squares.sum() / self.count - (mean * mean).sum())) / self.width
+
+    def as_centres(self, rows: Any) -> np.ndarray:
+        """Return a float64 copy of values that the result can hold, of length 1 if the clustering is spherical."""
+        centres = np.array(rows, np.float64, order="C")
+        if self.spherical:
+            centres /= abs(centres).max(axis=1, keepdims=True)
+            centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+        return centres.astype(np.float32).astype(np.float64) if self.single else centres
+
+    def costs(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return each row's cost at its own centre."""
+        if self.spherical:
+            centres = centres / np.linalg.norm(centres, axis=1, keepdims=True)
+        costs, measure = np.empty(self.count), cost_measurer(self.cost.name, self.dtype)
+        each = _plan.exact_pair(self.cost)
+        helpers = _plan.threads_for(self.count * each)
+        parts = threads.slices(self.count, _plan.task_size(self.count, each, helpers))
+        threads.run(
+            lambda part: measure(self.rows, centres, labels, part.start, costs[part], np.empty(self.width)),
+            parts,
+            helpers,
+        )
+        return costs
+
+    def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
+        costs = self.costs(centres, labels)
+        return float(np.multiply(costs, self.given_weights, costs).sum())

@@ -1,0 +1,59 @@
+"""A run of the searched rows, with their ids and whatever has been built over them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._runtime.threads import slices
+from .frames import NO_ROWS
+
+Built = TypeVar("Built")
+NO_IDS = np.empty(0, np.int64)
+
+
+class Piece:
+    """Rows whose ids count up from `first_id`, or are listed, ascending, in `ids`. `chosen` narrows it to some rows.
+
+    A piece that `keeps` remembers its parts, packed rows and trees for later calls.
+    """
+
+    __slots__ = ("_built", "array", "chosen", "count", "first_id", "ids", "keeps", "removed_at")
+
+    def __init__(
+        self,
+        array: np.ndarray,
+        first_id: int = 0,
+        ids: np.ndarray = NO_IDS,
+        removed_at: np.ndarray = NO_IDS,
+        keeps: bool = False,
+        chosen: np.ndarray = NO_ROWS,
+    ) -> None:
+        self.array, self.first_id, self.ids, self.removed_at = array, first_id, ids, removed_at
+        self.keeps, self.chosen, self.count = keeps, chosen, len(chosen) or len(array)
+        self._built: dict[Any, Any] = {}
+
+    def built(self, key: Any, build: Callable[[], Built]) -> Built:
+        if key in self._built:
+            return self._built[key]
+        return self._built.setdefault(key, build()) if self.keeps else build()
+
+    def row_ids(self) -> np.ndarray:
+        return self.ids if len(self.ids) else np.arange(self.first_id, self.first_id + len(self.array))
+
+    def narrowed(self, chosen: np.ndarray) -> "Piece":
+        return Piece(self.array, self.first_id, self.ids, self.removed_at, False, chosen)
+
+    def parts(self, most: int) -> Iterator["Piece"]:
+        """Yield equal parts of at most `most` rows."""
+        if self.count <= most:
+            yield self
+            return
+        for rows in slices(self.count, -(-self.count // -(-self.count // max(most, 1)))):
+            if len(self.chosen):
+                yield self.narrowed(self.chosen[rows])
+            else:
+                part = Piece(
+                    self.array[rows], self.first_id + rows.start, self.ids[rows], self.removed_at[rows], self.keeps
+                )
+                yield self._built.setdefault((rows.start, rows.stop), part) if self.keeps else part

@@ -1,0 +1,49 @@
+"""Mean distances from each row to each cluster, reduced from blocks of the matrix while they are in the cache."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _plan
+from .._metrics import Metric
+from .._runtime import threads
+from .._runtime.progress import Progress
+from .matrix import entry_cost, fill_block, is_tiled
+
+_BAND, _STRETCH = 128, 768  # Fixed, so that the order of the sums does not depend on the threads.
+
+
+def _distances(metric: Any, left: np.ndarray, right: np.ndarray, tiled: bool, room: np.ndarray) -> np.ndarray:
+    block = room[: len(left) * len(right)].reshape(len(left), len(right))
+    if metric.compiled:
+        fill_block(metric, left, right, (block, len(right), 1, 0), tiled, upper=False)
+    else:
+        block[:] = [metric.measure_in_python(row, right) for row in left]
+    return block
+
+
+def mean_distances(metric: Metric, array: np.ndarray, codes: np.ndarray, progress: bool) -> np.ndarray:
+    """Return, for each row, the mean distance to the rest of its cluster and that to the nearest other cluster."""
+    count, order, sizes = len(array), np.argsort(codes, kind="stable"), np.bincount(codes)
+    grouped, codes, starts = array[order], codes[order], np.cumsum(sizes) - sizes
+    tiled, means = is_tiled(metric, count, count, _plan.FLOAT64), np.empty((2, count))
+
+    def reduce_band(band: slice) -> None:
+        rows = np.arange(band.stop - band.start)
+        sums, room = np.zeros((len(rows), len(sizes))), np.empty(_BAND * _STRETCH)
+        for part in threads.slices(count, _STRETCH):
+            block = _distances(metric, grouped[band], grouped[part], tiled, room)
+            if part.start <= band.start < part.stop:
+                block[rows, rows + band.start - part.start] = 0.0
+            met = slice(codes[part.start], codes[part.stop - 1] + 1)
+            sums[:, met] += np.add.reduceat(block, np.maximum(starts[met] - part.start, 0), axis=1)
+        with np.errstate(invalid="ignore"):
+            means[0, order[band]] = sums[rows, codes[band]] / (sizes[codes[band]] - 1)
+        sums[rows, codes[band]] = np.inf
+        means[1, order[band]] = (sums / sizes).min(axis=1)
+        bar.advance(len(rows) * count)
+
+    helpers = _plan.threads_for(count * count * entry_cost(metric, _plan.FLOAT64, tiled)) if metric.compiled else 1
+    with Progress(progress, count * count, "silhouette") as bar:
+        threads.run(reduce_band, threads.slices(count, _BAND), helpers)
+    return means

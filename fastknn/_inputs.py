@@ -1,0 +1,174 @@
+"""The one place where what users hold becomes an array, and where it is refused."""
+
+import mmap
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from ._kernels.rowwise import non_finite_finder
+from ._runtime.threads import slices
+
+_CHECKED_BYTES = 2**24
+
+
+def _refuse_columns_that_are_not_numbers(frame: Any, name: str) -> bool:
+    """Return whether every column is a pandas column of plain numbers."""
+    plain = True
+    for column, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        kind = getattr(dtype, "kind", "O")
+        if kind in "mM" or (hasattr(dtype, "is_temporal") and dtype.is_temporal()):
+            raise TypeError(f"{name} has dates or times in column {column!r}; convert them to numbers or drop it")
+        plain &= kind in "biuf"
+    return plain
+
+
+def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
+    if array.size and array.shape[1:] in ((), (1,)) and np.ndim(array.flat[0]) == 1:
+        return as_numbers(list(array.flat), name)  # A column that holds one vector in each cell.
+    kinds = set(map(type, array.flat))
+    if all(issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, complex) for kind in kinds):
+        return array.astype(np.float64)
+    at, value = next(
+        (at, value)
+        for at, value in np.ndenumerate(array)
+        if not isinstance(value, numbers.Number | np.bool_) or isinstance(value, complex)
+    )
+    where = f"row {at[0]}, column {columns[at[1]]!r}" if columns is not None else f"position {at}"
+    if isinstance(value, str | bytes):
+        raise TypeError(f"{name} has text ({value!r}) at {where}; encode it as numbers or drop that column")
+    raise ValueError(f"{name} has {value!r} at {where}, which is not a real number; fill it in or drop that row")
+
+
+def as_numbers(data: Any, name: str) -> np.ndarray:
+    """Return an array of bools, integers or floats in any layout, without a copy where there need be none."""
+    if type(data) is np.ndarray and data.dtype.char in "fdBbhHiIlLqQe?":
+        return data
+    if hasattr(data, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if any(map(np.ma.is_masked, data)) if isinstance(data, list | tuple) else np.ma.is_masked(data):
+        raise ValueError(f"{name} has masked entries; fill them in or drop their rows")
+    if hasattr(data, "detach"):
+        data = data.detach()
+        data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
+    columns = getattr(data, "columns", None) if hasattr(data, "dtypes") else None
+    if columns is not None and _refuse_columns_that_are_not_numbers(data, name):
+        common = np.result_type(np.bool_, *{getattr(dtype, "numpy_dtype", dtype.type) for dtype in set(data.dtypes)})
+        nullable = not all(isinstance(dtype, np.dtype) for dtype in data.dtypes) and data.isna().to_numpy().any()
+        data = data.to_numpy(np.float64, na_value=np.nan) if nullable else data.to_numpy(common)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths; every row needs the same number of values") from error
+    if array.dtype.kind == "O" and array.ndim:
+        return _from_objects(array, name, columns)
+    if array.dtype.kind not in "biuf":
+        held = {"U": "text", "S": "text", "T": "text", "c": "complex numbers", "O": f"a {type(data).__name__}"}
+        raise TypeError(f"{name} holds {held.get(array.dtype.kind, array.dtype)}; pass an array of real numbers")
+    return array.astype(np.float64) if array.dtype.itemsize > 8 else array
+
+
+def as_rows(data: Any, name: str) -> np.ndarray:
+    """Return a 2-D array with at least one column."""
+    array = as_numbers(data, name)
+    if array.ndim != 2:
+        advice = f"; for a single column, pass {name}.reshape(-1, 1)" if array.ndim == 1 else ""
+        raise ValueError(f"{name} must be 2-dimensional, one row for each point, but has shape {array.shape}{advice}")
+    if not array.shape[1]:
+        raise ValueError(f"{name} has no columns; it needs at least one")
+    return array
+
+
+def column_names(data: Any) -> list[str] | None:
+    names = list(getattr(data, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def as_matching_rows(data: Any, name: str, width: int, other: str, names: list[str] | None = None) -> np.ndarray:
+    """Return rows as wide as those of `other`, whose columns are `names`. A 1-D array is one row."""
+    array = as_numbers(data, name)
+    if array.ndim != 2:
+        array = as_rows(array[np.newaxis] if array.ndim == 1 else array, name)
+    if array.shape[1] != width:
+        raise ValueError(f"{name} has {array.shape[1]} columns and {other} has {width}; they need the same number")
+    if names and (given := column_names(data)) and given != names and sorted(given) == sorted(names):
+        raise ValueError(f"{name} has the columns of {other} in another order; select them as {names}")
+    return array
+
+
+def kernel_dtype(dtype: np.dtype) -> np.dtype:
+    """Return the dtype that `tidy` gives."""
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def is_tidy(array: np.ndarray) -> bool:
+    return array.flags.c_contiguous and array.dtype.isnative
+
+
+def tidy(array: np.ndarray) -> np.ndarray:
+    """Return the same values as kernels read them: contiguous, and in this machine's byte order."""
+    if not is_tidy(array):
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+    return array.view(np.uint8) if array.dtype.kind == "b" else array
+
+
+def is_on_disk(array: Any) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+def row_blocks(array: np.ndarray, size: int) -> list[slice]:
+    """Cut an array's rows into blocks of about `size` bytes."""
+    return slices(len(array), max(1, size // (array.shape[1] * array.itemsize)))
+
+
+def require_finite(array: np.ndarray, name: str, allow_nan: bool = False) -> None:
+    if array.dtype.kind != "f":
+        return
+    for rows in row_blocks(array, _CHECKED_BYTES):
+        block = tidy(array[rows])
+        at = non_finite_finder(block.dtype)(block, allow_nan)
+        if at >= 0:
+            row, column = divmod(at, array.shape[1])
+            found = "NaN" if np.isnan(block[row, column]) else "infinity"
+            raise ValueError(
+                f"{name} has {found} in row {rows.start + row}, column {column}; fill it in or drop the row"
+            )
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    count = operator.index(value)
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, got {count}")
+    return count
+
+
+def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def as_weights(values: Any, name: str, count: int, each: str) -> np.ndarray:
+    """Return `count` finite float64 values that are not negative."""
+    weights = np.array(as_numbers(values, name), np.float64)
+    if weights.shape != (count,):
+        raise ValueError(f"{name} must have one value for each {each}, {count} in all, but has shape {weights.shape}")
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError(f"{name} must be finite and not negative")
+    return weights
+
+
+def as_targets(values: Any, name: str, count: int) -> np.ndarray:
+    """Return finite float64 targets: one, or one row of them, for each of `count` rows."""
+    targets = as_numbers(values, name).astype(np.float64, copy=False)
+    if targets.ndim not in (1, 2) or len(targets) != count or not all(targets.shape[1:]):
+        raise ValueError(
+            f"{name} must have one target, or one row of them, for each of {count} rows, not {targets.shape}"
+        )
+    require_finite(targets[:, np.newaxis] if targets.ndim == 1 else targets, name)
+    return targets

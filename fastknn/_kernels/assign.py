@@ -1,0 +1,166 @@
+"""Lloyd's assignment: the search's tile with the points in the lanes, so that each lane tracks its own nearest centre.
+
+A row's margin is how much nearer its centre is, at least, than any other. Moving centres wear it down, and the row is
+not looked at again until it is gone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import float32, int32, int64
+
+from .._runtime.compiler import inline, invoke, variants
+from .._runtime.cpu import LANES, TILE_COLUMNS
+from .exact import Rows
+from .metrics import L2
+from .pack import Packer, Strips
+from .simd import (
+    F32,
+    I32,
+    F32s,
+    F64s,
+    I32s,
+    I64s,
+    bits,
+    cellwise,
+    fill,
+    load,
+    load_row,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+    splat,
+    stack,
+    store,
+    store_tile,
+    tile_type,
+)
+from .tile import PANEL, PanelFacts, screen
+
+# What a task counts.
+MOVED, SCREENED, VERIFIED = range(3)
+_PanelLabels = tile_type(I32, 1, TILE_COLUMNS)
+_WORN = 1 - 2.0**-21  # Covers the rounding of a margin each time it is updated.
+_BYTES_AHEAD = 256
+
+
+class Centres(NamedTuple):
+    rows: Rows
+    measure: int
+    strips: Strips
+    wear: F32s  # By label, and once more for "no label": what the last move takes off a margin.
+    stretch: float
+
+
+class Membership(NamedTuple):
+    """A task lists the rows that it moved, and their old labels, from the position of its first row."""
+
+    labels: I32s
+    margins: F32s
+    moved_rows: I32s
+    moved_from: I32s
+
+
+class Tools(NamedTuple):
+    """One thread's."""
+
+    packer: Packer
+    pack: int
+    bias: int
+    read: int
+    panel: Strips
+    estimates: F32s  # PANEL for each centre.
+    rivals: I32s  # As many as there are centres, for each lane.
+    work: F64s  # Two rows, then a value for each centre.
+
+
+_label_if_nearer = inline(lambda labels, some, best, centre: select(some < best, centre, labels))
+_second_least = inline(lambda second, some, best: minimum(second, maximum(some, best)))
+_least = inline(lambda best, some: minimum(best, some))
+
+
+@inline
+def _nearest_exactly(tools: Tools, centres: Centres, row: int, rivals: Any) -> int:
+    width = centres.rows.width
+    query, spare, measured = tools.work[:width], tools.work[width : 2 * width], tools.work[2 * width :]
+    invoke(tools.read, tools.packer.rows, row, query)
+    invoke(centres.measure, query, centres.rows, rivals, 0, measured[: len(rivals)], spare)
+    nearest = 0
+    for at in range(1, len(rivals)):
+        nearest = at if measured[at] < measured[nearest] else nearest
+    return rivals[nearest]
+
+
+@variants
+def assigner(level: np.dtype) -> Any:
+    estimate, may_reach, bounds, rows = screen(L2, level)
+
+    def assign(tools: Tools, centres: Centres, members: Membership, first: int, stop: int, tally: I64s) -> None:
+        """Give rows `first:stop` the labels of their nearest centres."""
+        clusters, slack, panel = len(centres.wear) - 1, tools.packer.frame.slack, tools.panel
+        data, margins, labels = tools.packer.rows.values, members.margins, members.labels
+        row_bytes = len(data) // len(labels)
+        bests, seconds, nearest = stack(float32, PANEL), stack(float32, PANEL), stack(int32, PANEL)
+        new_margins, rival_counts = stack(float32, PANEL), stack(int64, LANES)
+        centre_norm = centre_error = float32(0.0)
+        for centre in range(clusters):
+            centre_norm = max(centre_norm, centres.strips.norm[centre])
+            centre_error = max(centre_error, centres.strips.error[centre])
+        doubted, count = members.moved_rows[first:stop], 0  # The moved rows overwrite those already dealt with.
+        for row in range(first, stop):
+            margins[row] = margins[row] * float32(_WORN) - centres.wear[labels[row]]
+            doubted[count] = row
+            count += not margins[row] > 0
+        moved = verified = 0
+        for start in range(0, count, PANEL):
+            end = min(start + PANEL, count)
+            invoke(tools.pack, tools.packer, doubted, start, end, panel, tools.bias, 0)
+            if count < stop - first or row_bytes > 64:
+                for at in range(end, min(end + PANEL, count)):
+                    for byte in range(0, min(row_bytes, _BYTES_AHEAD), 64):
+                        prefetch(data, doubted[at] * row_bytes + byte)
+            best = second = fill(PanelFacts, np.inf)
+            label = fill(_PanelLabels, 0)
+            for group in range(0, clusters, rows):
+                store_tile(tools.estimates, group * PANEL, PANEL, estimate(centres.strips, group, panel, 0))
+                for centre in range(group, min(group + rows, clusters)):
+                    some = load_row(PanelFacts, tools.estimates, centre * PANEL, LANES)
+                    label = cellwise(_label_if_nearer, label, some, best, centre)
+                    second = cellwise(_second_least, second, some, best)
+                    best = cellwise(_least, best, some)
+            store_tile(bests, 0, 0, best)
+            store_tile(seconds, 0, 0, second)
+            store_tile(nearest, 0, 0, label)
+            for at in range(0, end - start, LANES):
+                norm, error = load(F32, panel.norm, at), load(F32, panel.error, at)
+                reach = bounds(load(F32, bests, at), norm, error, centre_norm, centre_error, slack)[1] * centres.stretch
+                margin = bounds(load(F32, seconds, at), norm, error, centre_norm, centre_error, slack)[0] - reach
+                store(new_margins, at, margin)
+                unsure = bits(~(margin > 0.0) & (error == error))
+                if not unsure:
+                    continue
+                store(rival_counts, 0, splat(I32, 0))
+                for centre in range(clusters):
+                    one = load(F32, tools.estimates, centre * PANEL + at)
+                    flags = bits(may_reach(one, norm, error, centre_norm, centre_error, reach)) & unsure
+                    while flags:
+                        lane = lowest_bit(flags)
+                        flags &= flags - 1
+                        tools.rivals[lane * clusters + rival_counts[lane]] = centre
+                        rival_counts[lane] += 1
+                while unsure:
+                    lane = lowest_bit(unsure)
+                    unsure &= unsure - 1
+                    rivals = tools.rivals[lane * clusters : lane * clusters + rival_counts[lane]]
+                    nearest[at + lane] = _nearest_exactly(tools, centres, doubted[start + at + lane], rivals)
+                    verified += len(rivals)
+            for lane in range(end - start):
+                row = doubted[start + lane]
+                doubted[moved], members.moved_from[first + moved] = row, labels[row]
+                moved += labels[row] != nearest[lane]
+                labels[row], margins[row] = nearest[lane], new_margins[lane]
+        tally[MOVED], tally[SCREENED], tally[VERIFIED] = moved, count, verified
+
+    return assign

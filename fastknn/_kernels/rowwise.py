@@ -1,0 +1,66 @@
+"""Single passes over rows: finding what is not finite, and finding copies."""
+
+from typing import Any
+
+import numpy as np
+from numba import int64, uint32
+
+from .._runtime.compiler import inline, kernel, variants
+from .._runtime.cpu import LANES
+from .simd import Bytes, I32s, bits, element_type, load, lowest_bit, vector_type, view
+
+_MIX = 0x2545F4914F6CDD1D
+
+
+@variants
+def non_finite_finder(dtype: np.dtype) -> Any:
+    element, Reals = element_type(dtype), vector_type(np.promote_types(dtype, np.float32))
+
+    def find_non_finite(array: Bytes, allow_nan: bool) -> int:
+        """Return the position of the first NaN or infinity, or -1."""
+        values = view(array, element)
+        for at in range(0, len(values), LANES):
+            some = load(Reals, values, at) if at + LANES <= len(values) else load(Reals, values, at, len(values) - at)
+            flags = bits(abs(some) == np.inf if allow_nan else ~(abs(some) < np.inf))
+            if flags:
+                return at + lowest_bit(flags)
+        return -1
+
+    return find_non_finite
+
+
+@inline
+def _hash(row: Any) -> int:
+    words, mixed = view(row, uint32), 0
+    for at in range(len(words)):
+        mixed += (int64(words[at]) + at) * ((at + 1) * (at + 1) * _MIX | 1) ^ (int64(words[at]) >> 13)
+    for at in range(4 * len(words), len(row)):
+        mixed = mixed * 257 + row[at]
+    return ((mixed ^ (mixed >> 32)) * _MIX) >> 32
+
+
+@inline
+def same_bytes(row: Any, other: Any) -> bool:
+    differences = 0
+    for at in range(len(row)):
+        differences |= row[at] ^ other[at]
+    return differences == 0
+
+
+@kernel
+def drop_copies(values: Bytes, row_bytes: int, rows: I32s, keep: int, table: I32s) -> int:
+    """Keep, in order, only the first `keep` copies of each of `rows`, and count what is left.
+
+    `table` is zeros, twice a power of two long, and has more pairs than there are rows.
+    """
+    last_pair, kept = len(table) // 2 - 1, 0
+    for at in range(len(rows)):
+        row = values[rows[at] * row_bytes : (rows[at] + 1) * row_bytes]
+        pair = _hash(row) & last_pair
+        while table[2 * pair + 1] and not same_bytes(row, values[table[2 * pair] * row_bytes :]):
+            pair = (pair + 1) & last_pair
+        table[2 * pair] = rows[at]
+        table[2 * pair + 1] += 1
+        rows[kept] = rows[at]
+        kept += table[2 * pair + 1] <= keep
+    return kept

@@ -1,0 +1,103 @@
+"""The few operations that need a particular instruction. A new instruction set adds its entries here."""
+
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from ..._runtime.cpu import AVX512, FEATURES, LANES
+from .span import INDEX, pointer
+from .vector import LANE, call, shuffle, spread, suffix, write
+
+
+class _Dot(NamedTuple):
+    """An instruction that adds, to each 32-bit lane, the dot product of the small integers in two such lanes."""
+
+    name: str
+    needs: set[str]
+    lanes: int
+    accumulates: bool = True
+    bias: int = 0  # What must be added to the first operand's integers, where it takes them unsigned.
+
+
+def _best(*options: _Dot) -> Any:
+    return next((dot for dot in options if dot.needs <= FEATURES and dot.lanes <= LANES), None)
+
+
+INT8_DOT = _best(
+    _Dot("llvm.x86.avx512.vpdpbusd.512", {"avx512vnni"}, 16, bias=128),
+    _Dot("llvm.x86.avx512.vpdpbusd.256", {"avxvnni"}, 8, bias=128),
+    _Dot("llvm.aarch64.neon.sdot.v4i32.v16i8", {"dotprod"}, 4),
+)
+INT16_DOT = _best(
+    _Dot("llvm.x86.avx512.vpdpwssd.512", {"avx512vnni"}, 16),
+    _Dot("llvm.x86.avx512.pmaddw.d.512", {"avx512bw"}, 16, accumulates=False),
+    _Dot("llvm.x86.avx2.pmadd.wd", {"avx2"}, 8, accumulates=False),
+)
+INT8_BIAS = INT8_DOT.bias if INT8_DOT else 0
+
+
+def _dot_product(dot: _Dot, code_bits: int) -> Any:
+    def product(typing_context: Any, sums: Any, words: Any, word: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = [*values[:2], spread(context, builder, values[2], word, sums)]
+            codes = ir.VectorType(ir.IntType(code_bits), dot.lanes * 32 // code_bits)
+            parts = []
+            for first in range(0, LANES, dot.lanes):
+                total, *factors = (shuffle(builder, each, each, range(first, first + dot.lanes)) for each in operands)
+                factors = [builder.bitcast(factor, codes) for factor in factors]
+                if dot.accumulates:
+                    parts.append(call(builder, dot.name, total.type, total, *factors))
+                else:
+                    parts.append(builder.add(total, call(builder, dot.name, total.type, *factors)))
+            return shuffle(builder, parts[0], parts[-1], range(LANES))
+
+        return sums(sums, words, word), emit
+
+    return intrinsic(product)
+
+
+dot_int8 = _dot_product(INT8_DOT, 8)
+dot_int16 = _dot_product(INT16_DOT, 16)
+
+
+@intrinsic
+def compress(typing_context: Any, span: Any, at: Any, vector: Any, chosen: Any) -> Any:
+    """Write the lanes whose bits are set in `chosen` side by side, and touch nothing after them."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target, place, value, flags = values
+        if AVX512:  # Compressing straight to memory is many times slower on Zen 4.
+            step = min(vector.lanes, 512 // vector.element.bitwidth)
+            for first in range(0, vector.lanes, step):
+                part = shuffle(builder, value, value, range(first, first + step))
+                part_flags = builder.trunc(builder.lshr(flags, INDEX(first)), ir.IntType(step))
+                mask = builder.bitcast(part_flags, ir.VectorType(ir.IntType(1), step))
+                name = f"llvm.x86.avx512.mask.compress.{suffix(part.type)}"
+                count = builder.ctpop(builder.zext(part_flags, INDEX))
+                write(context, builder, target, place, call(builder, name, part.type, part, part, mask), count)
+                place = builder.add(place, count)
+        else:
+            discard = cgutils.alloca_once(builder, value.type.element)
+            for lane in range(vector.lanes):
+                count = builder.and_(builder.lshr(flags, INDEX(lane)), INDEX(1))
+                address = pointer(context, builder, target, place, count)
+                address = builder.select(builder.trunc(count, ir.IntType(1)), address, discard)
+                builder.store(builder.extract_element(value, LANE(lane)), address)
+                place = builder.add(place, count)
+        return context.get_dummy_value()
+
+    return (types.none(span, types.int64, vector, types.int64), emit) if span.element == vector.element else None
+
+
+@intrinsic
+def prefetch(typing_context: Any, span: Any, at: Any) -> Any:
+    """Start to bring `span[at]` into the cache. It need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(pointer(context, builder, values[0], values[1], INDEX(0)), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, LANE(0), LANE(3), LANE(1))
+        return context.get_dummy_value()
+
+    return types.none(span, types.int64), emit

@@ -1,0 +1,152 @@
+"""Every threshold: from shapes, dtype, metric and CPU to a path. No choice made here changes a result.
+
+Costs are in cycles of one core, fitted on Zen 5 with AVX-512.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ._kernels.metrics import DOT, L2
+from ._kernels.pack import codes_per_word
+from ._kernels.simd import INT8_DOT, INT16_DOT
+from ._runtime.cpu import LANES, TILE_ROWS
+from ._runtime.memory import padded
+from ._runtime.threads import get_num_threads
+
+if TYPE_CHECKING:
+    from ._metrics import Metric
+
+INT8, INT16, FLOAT32, FLOAT64 = map(np.dtype, ("int8", "int16", "float32", "float64"))
+EXACT, SCAN, TREE, PROBE = "exact", "scan", "tree", "probe"
+
+UNCOMPILED_PAIRS = 50_000  # Python calls a user's function this often in the time that Numba takes to compile it.
+SMALL_JOB = 200_000  # Less work than it takes to set up a screen.
+BLOCK_BYTES = 2**25  # Of a file, or of an array that has to be converted.
+SEEDING_PATIENCE = 100  # Screening passes' worth of exact work on close trials before a finer screen is taken.
+_THREAD_START = 300_000
+_TASK = 4_000_000
+LONGEST_TASK = 400_000_000
+_NARROWER = 16 / LANES
+
+
+def threads_for(cycles: float) -> int:
+    return max(1, min(get_num_threads(), int(cycles / _THREAD_START)))
+
+
+def task_size(count: int, cycles_each: float, threads: int, multiple: int = 1, least: int = 1) -> int:
+    """Return how many items to a task: enough to hide its start, and few enough to share the work out evenly."""
+    size = min(max(least, _TASK / cycles_each), LONGEST_TASK / cycles_each)
+    tasks = padded(math.ceil(count / max(size, 1)), threads)
+    return padded(max(1, math.ceil(count / max(tasks, 1))), multiple)
+
+
+def workspace_bytes(data_bytes: int, on_disk: bool) -> int:
+    """Return how much of the data may be held packed at once."""
+    return BLOCK_BYTES if on_disk else min(BLOCK_BYTES + data_bytes * 2 // 5, 2**29)
+
+
+def exact_pair(metric: "Metric") -> float:
+    if metric.name in ("user", "minkowski", "jensenshannon", "haversine"):
+        return 60 + 20 * metric.width
+    if metric.name == "mahalanobis":
+        return metric.width * (12 + metric.width / 4)
+    return 40 + 0.7 * metric.width if metric.prepared or not metric.geometry else 8 + 0.25 * metric.width
+
+
+def tile_pair(width: int, level: np.dtype) -> float:
+    return (0.13 + math.ceil(width / codes_per_word(level)) / (16 if level == FLOAT64 else 32)) * _NARROWER
+
+
+def pack_row(metric: "Metric") -> float:
+    return 8 + 0.7 * metric.width + (60 + metric.width) * metric.prepared
+
+
+def packed_row_bytes(width: int, level: np.dtype) -> int:
+    return padded(width * level.itemsize, 4) + 16
+
+
+def _levels(geometry: str | None, int8: bool, int16: bool, float64: bool) -> list[np.dtype]:
+    coded = geometry in (L2, DOT)
+    wanted = {INT8: coded and int8 and INT8_DOT, INT16: coded and int16 and INT16_DOT, FLOAT32: True, FLOAT64: float64}
+    return [level for level, usable in wanted.items() if usable]
+
+
+def search_levels(metric: "Metric", rows: int, keep: int, lossless: bool) -> list[np.dtype]:
+    """Return the screens to try, coarsest first. `lossless`: float32 holds the rows and the queries as they are."""
+    width = metric.frame_width
+    # The more of the rows are answers, the more lie within int8's error of the last one.
+    coarse_enough = keep * (width + 100) < rows * 1.5 or not INT16_DOT
+    return _levels(metric.geometry, width > 8 and coarse_enough, width > 8, not lossless and metric.geometry != DOT)
+
+
+def verification_budget(rows: int, keep: int) -> int:
+    """Return the verifications for one query beyond which a finer screen is cheaper."""
+    return 4 * keep + 64 + rows // 32
+
+
+def candidate_capacity(keep: int) -> int:
+    return padded(4 * keep + 192, LANES)
+
+
+def scan_query(metric: "Metric", rows: int, keep: int, level: np.dtype) -> float:
+    candidates = keep * (1 + math.log(max(rows / keep, 1)))
+    return rows * tile_pair(metric.frame_width, level) + 40 * candidates + keep * (exact_pair(metric) + 30) + 1000
+
+
+def tree_build(metric: "Metric", rows: int) -> float:
+    return rows * (pack_row(metric) + (metric.frame_width + 1) * 1.3 * math.log2(rows / 32 + 1) * _NARROWER)
+
+
+def tree_query(metric: "Metric", keep: int, points_met: float) -> float:
+    return points_met * (3 + metric.frame_width / 2) + keep * (exact_pair(metric) + 80) + 800
+
+
+def leaf_size(width: int) -> int:
+    return 48 if width <= 4 else 96
+
+
+def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep: int, reuses: int) -> str:
+    """Choose a path. What is built will serve about `reuses` such calls. PROBE: try the tree on some queries."""
+    exact = rows * queries * exact_pair(metric) + queries * keep * 60
+    if (exact < SMALL_JOB and algorithm != TREE) or not metric.shape:
+        return EXACT
+    width = metric.frame_width
+    level = search_levels(metric, rows, keep, True)[0]
+    scan = SMALL_JOB + rows * pack_row(metric) / reuses + queries * scan_query(metric, rows, keep, level)
+    scan += (padded(queries, TILE_ROWS) - queries) * rows * tile_pair(width, level)
+    brute = EXACT if exact < scan or 3 * keep > rows else SCAN
+    if algorithm != "auto" or metric.geometry == DOT or width > 32:
+        return TREE if algorithm == TREE and metric.geometry != DOT else brute
+    build, best = SMALL_JOB + tree_build(metric, rows) / reuses, min(exact, scan)
+    evenly_spread = min(rows, (1.3 * keep ** (1 / width) + leaf_size(width) ** (1 / width)) ** width)
+    if build + queries * tree_query(metric, keep, evenly_spread) < best:
+        return TREE
+    # Real rows often lie near a surface of fewer dimensions, where a tree does far better than on even ones.
+    promising = build + queries * tree_query(metric, keep, 4 * keep + 200) < best / 2
+    return PROBE if promising and build < best * (0.3 if width <= 12 else 0.06) and brute == SCAN else brute
+
+
+def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:
+    """Return whether to search a mask's rows on their own, and not step over the others in what is already built."""
+    if path in (TREE, PROBE):
+        return share < 0.01
+    return share < (0.1 if path == SCAN and queries < 64 else 0.8)
+
+
+def lloyd_levels(width: int, clusters: int) -> list[np.dtype]:
+    return _levels(L2, width >= 32 and clusters >= 160, width >= 12 and clusters >= 40, True)
+
+
+def lloyd_row(metric: "Metric", clusters: int, level: np.dtype) -> float:
+    return 10 + pack_row(metric) + clusters * tile_pair(metric.width, level)
+
+
+def lloyd_needs_finer(metric: "Metric", verified: int, screening: float) -> bool:
+    """Return whether settling a step's doubts cost more than the next screen, at twice the cost, would add."""
+    return verified * (exact_pair(metric) + 15) > screening + 50_000
+
+
+def seeding_levels(width: int, clusters: int) -> list[np.dtype]:
+    return _levels(L2, width >= 32 and clusters >= 64, width > 4, True)

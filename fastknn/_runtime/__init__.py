@@ -1,0 +1,1 @@
+"""Compilation, threads, memory and the CPU: what every kernel runs on."""
