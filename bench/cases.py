@@ -64,7 +64,9 @@ for rows, width, queries in ((100_000, 16, 2_000), (100_000, 128, 2_000), (50_00
             )
 for name, queries in {"mnist10k": 2_000, "sift10k": 2_000, "letter": 4_000, "shuttle": 14_500, "bunny": 7_000}.items():
     case("search", name, lambda name=name, m=queries: run.search(*split(real(name), m, name == "bunny"), 10))
-case("search", "cities haversine", lambda: run.search(*split(np.radians(real("cities")), 20_000, True), 10, "haversine"))
+case(
+    "search", "cities haversine", lambda: run.search(*split(np.radians(real("cities")), 20_000, True), 10, "haversine")
+)
 for width, queries in ((2, 200_000), (3, 200_000), (8, 50_000)):
     case("search", f"uniform 1M x {width}", lambda d=width, m=queries: run.search(*split(uniform(10**6 + m, d), m), 10))
 for metric in ("cosine", "inner_product", "manhattan"):
@@ -82,7 +84,11 @@ for kind in ("tight clusters", "mostly duplicates", "one huge outlier", "farthes
 
 for rows in (100_000, 1_000_000):
     case("growth", f"search {rows:,} x 128", lambda n=rows: run.search(*split(gaussian(n + 500, 128), 500), 10))
-    case("growth", f"search {rows:,} x 128 uint8", lambda n=rows: run.search(*split((uniform(n + 500, 128, "float32") * 255).astype(np.uint8), 500), 10))
+    case(
+        "growth",
+        f"search {rows:,} x 128 uint8",
+        lambda n=rows: run.search(*split((uniform(n + 500, 128, "float32") * 255).astype(np.uint8), 500), 10),
+    )
 
 
 def _mnist():
@@ -92,7 +98,11 @@ def _mnist():
 
 case("classify", "mnist10k, k=3", _mnist)
 case("loop", "NumPy 20k x 64, 200 queries", lambda: run.numpy_loop(*split(gaussian(20_200, 64), 200), 10))
-case("loop", "Python letter, 100 queries", lambda: run.python_loop(real("letter")[:5_000], real("letter", "y")[:5_000], real("letter")[-100:], 5))
+case(
+    "loop",
+    "Python letter, 100 queries",
+    lambda: run.python_loop(real("letter")[:5_000], real("letter", "y")[:5_000], real("letter")[-100:], 5),
+)
 
 for name, (load, clusters, wide) in {
     "pixels, 64": (pixels, 64, False),
@@ -104,7 +114,9 @@ for name, (load, clusters, wide) in {
     "mnist10k, 256": (lambda: real("mnist10k").astype(np.float32), 256, True),
     "noise 100k x 64, 100": (lambda: gaussian(100_000, 64), 100, False),
 }.items():
-    case("lloyd", name, lambda load=load, k=clusters, f=run.lloyd_beside_approximate if wide else run.lloyd: f(load(), k))
+    case(
+        "lloyd", name, lambda load=load, k=clusters, f=run.lloyd_beside_approximate if wide else run.lloyd: f(load(), k)
+    )
     case("whole-fit", name, lambda load=load, k=clusters: run.whole_fit(load(), k))
 case("refine", "a3, 50", lambda: run.refine(real("a3"), 50, 2.8937415100e10))
 case("refine", "birch1, 100", lambda: run.refine(real("birch1"), 100, 9.2772858282e13))

@@ -72,7 +72,9 @@ def search(data, queries, k, metric="euclidean"):
     arrays, singles = (np.ascontiguousarray(X), np.ascontiguousarray(Q)), (_single(X), _single(Q))
 
     def fitted(module, algorithm):
-        return lambda: module.NearestNeighbors(algorithm=algorithm, metric=metric, n_jobs=-1).fit(X).kneighbors(Q, wanted)
+        return lambda: (
+            module.NearestNeighbors(algorithm=algorithm, metric=metric, n_jobs=-1).fit(X).kneighbors(Q, wanted)
+        )
 
     if metric == "haversine":
         peers["scikit-learn tree"] = fitted(neighbors, "ball_tree")
@@ -115,7 +117,9 @@ def radius(data, queries, typical):
         return flat.range_search(singles[1], reach**2)
 
     def check(result):
-        assert [len(found) for found in result[1][:4]] == (_naive(queries[:4], data, "euclidean") <= reach).sum(1).tolist()
+        assert [len(found) for found in result[1][:4]] == (_naive(queries[:4], data, "euclidean") <= reach).sum(
+            1
+        ).tolist()
 
     peers = {"scikit-learn": lambda: neighbors.NearestNeighbors(n_jobs=-1).fit(X).radius_neighbors(Q, reach)}
     if X.shape[1] <= 10:
@@ -158,7 +162,9 @@ def python_loop(data, labels, queries, k):
         return Counter(names[at] for _, at in nearest).most_common(1)[0][0]
 
     check = classify(data, labels, queries, k).check
-    return Contest(lambda: fk.knn_classify(rows, names, asked, k), {"Python loop": lambda: list(map(vote, asked))}, check)
+    return Contest(
+        lambda: fk.knn_classify(rows, names, asked, k), {"Python loop": lambda: list(map(vote, asked))}, check
+    )
 
 
 def matrix(left, right, metric="euclidean"):

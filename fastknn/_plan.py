@@ -25,7 +25,8 @@ UNCOMPILED_PAIRS = 50_000  # Python calls a user's function this often in the ti
 SMALL_JOB = 200_000  # Less work than it takes to set up a screen.
 BLOCK_BYTES = 2**25  # Of a file, or of an array that has to be converted.
 SEEDING_PATIENCE = 100  # Screening passes' worth of exact work on close trials before a finer screen is taken.
-_THREAD_START = 300_000
+_THREAD_START = 500_000
+_ROUND_SHARE = 30_000  # The least work for which a thread that is already spinning pays.
 _TASK = 4_000_000
 LONGEST_TASK = 400_000_000
 _NARROWER = 16 / LANES
@@ -42,9 +43,9 @@ def task_size(count: int, cycles_each: float, threads: int, multiple: int = 1, l
     return padded(max(1, math.ceil(count / max(tasks, 1))), multiple)
 
 
-def workspace_bytes(data_bytes: int, on_disk: bool) -> int:
+def workspace_bytes(data_bytes: int, on_disk: bool, most: float = 2**29) -> int:
     """Return how much of the data may be held packed at once."""
-    return BLOCK_BYTES if on_disk else min(BLOCK_BYTES + data_bytes * 2 // 5, 2**29)
+    return BLOCK_BYTES if on_disk else int(min(BLOCK_BYTES + data_bytes * 2 // 5, most))
 
 
 def exact_pair(metric: "Metric") -> float:
@@ -135,17 +136,34 @@ def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:
     return share < (0.1 if path == SCAN and queries < 64 else 0.8)
 
 
+def crew_for(rows: int, cycles_each: float, multiple: int) -> tuple[int, int, int]:
+    """Return the threads for k-means' rounds, the rows in a task, and the tasks between two looks at Ctrl-C."""
+    threads = max(1, min(get_num_threads(), int(rows * cycles_each / _ROUND_SHARE / 2)))
+    size = min(rows / (1 if threads == 1 else 6 * threads), _TASK / 4 / cycles_each)
+    size = padded(max(math.ceil(size), 8 * multiple if multiple < 100 else 1), multiple)
+    return threads, size, threads * math.ceil(LONGEST_TASK / (size * cycles_each))
+
+
+def transfer_tasks(moved: int, width: int, threads: int) -> int:
+    cycles = moved * (30 + 2 * width)
+    return max(min(threads, int(cycles / _ROUND_SHARE)), math.ceil(cycles / LONGEST_TASK), 1)
+
+
 def lloyd_levels(width: int, clusters: int) -> list[np.dtype]:
-    return _levels(L2, width >= 32 and clusters >= 160, width >= 12 and clusters >= 40, True)
+    return _levels(L2, width >= 32 and clusters >= 160, width >= 8, True)
 
 
 def lloyd_row(metric: "Metric", clusters: int, level: np.dtype) -> float:
-    return 10 + pack_row(metric) + clusters * tile_pair(metric.width, level)
+    return 15 + metric.width / 8 + clusters * tile_pair(metric.width, level)
 
 
 def lloyd_needs_finer(metric: "Metric", verified: int, screening: float) -> bool:
     """Return whether settling a step's doubts cost more than the next screen, at twice the cost, would add."""
-    return verified * (exact_pair(metric) + 15) > screening + 50_000
+    return verified * (exact_pair(metric) + 15) > 1.5 * screening + 50_000
+
+
+def seeding_row(width: int, trials: int, level: np.dtype) -> float:
+    return 3 + padded(trials, TILE_ROWS) * tile_pair(width, level) + packed_row_bytes(width, level) / 8
 
 
 def seeding_levels(width: int, clusters: int) -> list[np.dtype]:

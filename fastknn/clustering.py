@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ._engine.kmeans.lloyd import Fit, Lloyd
 from ._engine.kmeans.points import Points
 from ._engine.kmeans.refine import refined
-from ._engine.kmeans.seeding import Seeder, default_trials
+from ._engine.kmeans.seeding import choose_seeds, default_trials
 from ._inputs import as_choice, as_count, as_matching_rows, as_rows, as_weights, column_names, require_finite
 from ._kernels.seeding import MOST_TRIALS
 from ._runtime.progress import SILENT, Progress
@@ -87,8 +87,7 @@ def _starts(init: Any, X: Any, points: Points, clusters: int, exponent: int, ran
     if not isinstance(init, str):
         return lambda: _given_centres(init, X, points, clusters, exponent)
     if as_choice(init, "init", ("k-means++", "random")) == "k-means++":
-        seeder = Seeder(points, clusters, default_trials(clusters))
-        return lambda: points.as_centres(points.array[seeder.seeds(random)])
+        return lambda: points.as_centres(points.array[choose_seeds(points, clusters, default_trials(clusters), random)])
     shares, repeats = points.weights / points.weights.sum(), np.count_nonzero(points.weights) < clusters
     return lambda: points.as_centres(points.array[random.choice(points.count, clusters, replace=repeats, p=shares)])
 
@@ -215,7 +214,7 @@ def kmeans_plusplus(
     if trials > MOST_TRIALS:
         raise ValueError(f"n_local_trials must be at most {MOST_TRIALS}, got {trials}")
     points = _checked_points(array, clusters, sample_weight, metric)[0]
-    seeds = Seeder(points, clusters, trials).seeds(as_random(random_state))
+    seeds = choose_seeds(points, clusters, trials, as_random(random_state))
     return array[seeds].astype(np.float32 if points.single else np.float64), seeds
 
 
@@ -254,7 +253,7 @@ def kmeans_update(
         return old.astype(np.float64), before
     points, exponent = _checked_points(batch, 1, sample_weight, metric)
     points.single = False  # Late steps are smaller than float32 can show.
-    lloyd = Lloyd(points, _given_centres(old, None, points, len(old), exponent))
+    lloyd = Lloyd(points, _given_centres(old, None, points, len(old), exponent), once=True)
     sums, weights = lloyd.batch_sums()
     after, centres = before + weights, lloyd.centres
     fed = weights > 0

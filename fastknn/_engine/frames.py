@@ -73,9 +73,9 @@ class Screen:
         self.stretch = 1.0 if products else metric.shape.high / metric.shape.low * (1 + 4 * slack)
         self.gain = survey.scale**2 if products else survey.scale / metric.shape.low * (1 + 4 * slack)
 
-    def strips(self, count: int) -> Strips:
+    def strips(self, count: int, spare_vectors: int = 0) -> Strips:
         """Allocate room for `count` packed rows, a multiple of LANES."""
-        word_bytes = count * self.depth * max(self.level.itemsize, 4)
+        word_bytes = count * self.depth * max(self.level.itemsize, 4) + 4 * LANES * spare_vectors
         block = aligned(word_bytes + 16 * count, np.uint8)
         step, norm, error, offset = block[word_bytes:].view(np.float32).reshape(4, count)
         return Strips(block[:word_bytes], self.depth, step, norm, error, offset.view(np.int32))

@@ -17,7 +17,6 @@ from .simd import (
     F32s,
     F64s,
     I32s,
-    I64s,
     convert,
     fma,
     lane_max,
@@ -27,6 +26,7 @@ from .simd import (
     prefetch,
     select,
     splat,
+    stack,
     store,
 )
 
@@ -34,7 +34,7 @@ from .simd import (
 WEIGHT, WEIGHT_REST, MEMBERS, DEPARTED, DEPARTED_WEIGHT, CHANGED = range(6)
 TOTALS = 8
 _CANCELLATION = 2.0**40  # Taking out terms this much larger than what remains could show in the last digits.
-_AHEAD = 8
+_AHEAD, _BYTES_AHEAD, _BATCH = 6, 1024, 512
 
 
 class Sums(NamedTuple):
@@ -43,6 +43,11 @@ class Sums(NamedTuple):
     parts: F64s
     stride: int
     totals: F64s
+
+
+@inline
+def _part_of(row: Any, at: int) -> Any:
+    return load(Parts, row, at) if at + PARTS <= len(row) else load(Parts, row, at, len(row) - at)
 
 
 @inline
@@ -58,7 +63,7 @@ def _add_row(sums: Sums, cluster: int, row: Any, weight: float) -> None:
     parts, totals = sums.parts[2 * cluster * sums.stride :], sums.totals[cluster * TOTALS :]
     largest = splat(Parts, 0.0)
     for at in range(0, len(row), PARTS):
-        term = load(Parts, row, at, len(row) - at) * weight
+        term = _part_of(row, at) * weight
         leading, rest = _add_exactly(load(Parts, parts, at), load(Parts, parts, sums.stride + at), term)
         store(parts, at, leading)
         store(parts, sums.stride + at, rest)
@@ -76,20 +81,38 @@ def transferrer(name: str, dtype: np.dtype) -> Any:
     fetch, item_size = row_fetcher(DEFINITIONS[name].prepare, False, dtype), dtype.itemsize
 
     def transfer(
-        data: Rows, weights: F64s, members: Membership, runs: I64s, sums: Sums, first: int, stop: int, spare: F64s
+        data: Rows,
+        weights: F64s,
+        members: Membership,
+        listed: int,
+        count: int,
+        sums: Sums,
+        first: int,
+        stop: int,
+        spare: F64s,
     ) -> None:
-        """Apply the moves listed in `runs`, pairs of position and count, to clusters `first:stop`."""
-        for run in range(0, len(runs), 2):
-            rows = members.moved_rows[runs[run] : runs[run] + runs[run + 1]]
-            for at in range(len(rows)):
-                prefetch(data.values, rows[min(at + _AHEAD, len(rows) - 1)] * data.width * item_size)
-                row = int64(rows[at])
-                old, new = members.moved_from[runs[run] + at], members.labels[row]
-                if ((first <= old) & (old < stop)) | ((first <= new) & (new < stop)) and weights[row]:
+        """Apply `count` moves, from position `listed` on, to clusters `first:stop`."""
+        row_bytes, own = data.width * item_size, stack(int64, _BATCH)
+        for batch in range(listed, listed + count, _BATCH):
+            owned = 0
+            for at in range(batch, min(batch + _BATCH, listed + count)):
+                old, new = members.moved_from[at], members.labels[members.moved_rows[at]]
+                own[owned] = at
+                owned += ((first <= old) & (old < stop)) | ((first <= new) & (new < stop))
+            for number in range(-_AHEAD, owned):
+                if number + _AHEAD < owned:
+                    ahead = members.moved_rows[own[number + _AHEAD]]
+                    prefetch(weights, ahead)
+                    for byte in range(0, min(row_bytes, _BYTES_AHEAD), 64):
+                        prefetch(data.values, ahead * row_bytes + byte)
+                row = int64(members.moved_rows[own[number]]) if number >= 0 else 0
+                if number >= 0 and weights[row]:
                     values = fetch(data, row, spare)
-                    for cluster, weight in ((old, -weights[row]), (new, weights[row])):
-                        if first <= cluster < stop:
-                            _add_row(sums, cluster, values, weight)
+                    old, new = members.moved_from[own[number]], members.labels[row]
+                    if first <= old < stop:
+                        _add_row(sums, old, values, -weights[row])
+                    if first <= new < stop:
+                        _add_row(sums, new, values, weights[row])
 
     return transfer
 
@@ -192,7 +215,7 @@ def moment_adder(name: str, dtype: np.dtype) -> Any:
         for row in range(first, stop):
             values, row_squares = fetch(data, row, spare), splat(Parts, 0.0)
             for at in range(0, data.width, PARTS):
-                offset = load(Parts, values, at, data.width - at) - load(Parts, origin, at, data.width - at)
+                offset = _part_of(values, at) - _part_of(origin, at)
                 offset = select(offset == offset, offset, 0.0) if prepared else offset
                 store(sums, at, load(Parts, sums, at) + offset)
                 row_squares += offset * offset

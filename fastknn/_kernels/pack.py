@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float32, int32
 
-from .._runtime.compiler import invoke, variants
+from .._runtime.compiler import inline, invoke, variants
 from .._runtime.cpu import LANES
 from .exact import Rows
 from .simd import (
@@ -70,6 +70,15 @@ class Packer(NamedTuple):
     stage: int
     staged: Bytes
     spare: F64s
+
+
+@inline
+def part_of(strips: Strips, first: int, count: int) -> Strips:
+    row_bytes, stop = len(strips.words) // len(strips.error), first + count
+    words, offset = strips.words[first * row_bytes : stop * row_bytes], strips.offset[first:stop]
+    return Strips(
+        words, strips.depth, strips.step[first:stop], strips.norm[first:stop], strips.error[first:stop], offset
+    )
 
 
 def codes_per_word(level: np.dtype) -> int:

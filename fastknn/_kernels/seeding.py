@@ -12,7 +12,8 @@ from .._runtime.compiler import inline, invoke, kernel, variants
 from .._runtime.cpu import LANES, TILE_COLUMNS
 from .exact import Rows
 from .metrics import L2
-from .pack import FLOOR, Strips
+from .pack import FLOOR, Packer, Strips, part_of
+from .rounds import taking_part
 from .simd import (
     F32,
     F64,
@@ -45,6 +46,8 @@ from .tile import PANEL, TILE_SIZE, PanelFacts, screen
 BLOCK = 768  # Rows summed together; a multiple of every PANEL.
 MOST_TRIALS = 32
 EVERY_ROW = -1
+SCREEN, WEIGH, ADOPT = range(3)
+SEED, TRIAL, PACKED = range(3)
 _BOUNDS = 2 * MOST_TRIALS * LANES
 
 
@@ -172,7 +175,7 @@ def _flagged_rows(cover: Cover, trial: int, block: int, out: Any) -> int:
 
 
 @kernel
-def try_seed(
+def _try_seed(
     cover: Cover, read: int, measure: int, seed: int, trial: int, first: int, stop: int, gains: F64s, work: F64s
 ) -> None:
     """Measure row `seed` against the rows that `trial` flagged in blocks `first:stop`.
@@ -206,3 +209,53 @@ def try_seed(
                         done + 1 - LANES,
                         select(costs > 0.0, maximum(sqrt(costs) * cover.gain, FLOOR), 0.0),
                     )
+
+
+class Seeding(NamedTuple):
+    cover: Cover
+    trials: Strips
+    kept: Strips  # The first rows. The others are packed again at each step.
+    orders: I64s  # The SEED and TRIAL to try, and whether `kept` is PACKED yet.
+    bounds: F64s  # By task, from `screen_trials`.
+    gains: F64s  # By block.
+    task_rows: int
+    screen: int
+    read: int
+    measure: int
+
+
+class Tools(NamedTuple):
+    """One thread's."""
+
+    packer: Packer
+    pack: int
+    bias: int
+    strips: Strips
+    work: F64s
+
+
+@inline
+def _perform(job: Seeding, tools: Tools, phase: int, task: int) -> None:
+    cover, first = job.cover, task * job.task_rows
+    stop = min(first + job.task_rows, cover.count)
+    if phase != SCREEN:
+        gains = job.gains if phase == WEIGH else job.gains[:0]
+        blocks = first // BLOCK, -(-stop // BLOCK)
+        _try_seed(
+            cover, job.read, job.measure, job.orders[SEED], job.orders[TRIAL], blocks[0], blocks[1], gains, tools.work
+        )
+        return
+    size, is_kept = -((first - stop) // PANEL) * PANEL, stop <= len(job.kept.error)
+    strips = part_of(job.kept, first, size) if is_kept else part_of(tools.strips, 0, size)
+    if not (is_kept and job.orders[PACKED]):
+        invoke(tools.pack, tools.packer, cover.trials[:0], first, stop, strips, tools.bias, 0)
+    bounds = job.bounds[3 * len(cover.trials) * task :]
+    invoke(job.screen, cover, job.trials, strips, first, tools.packer.frame.slack, bounds)
+
+
+_take_part: Any = taking_part(_perform)
+
+
+@kernel
+def take_part(board: I64s, job: Seeding, tools: Tools, phase: int, first: int, stop: int) -> bool:
+    return _take_part(board, job, tools, phase, first, stop)

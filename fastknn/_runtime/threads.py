@@ -88,8 +88,20 @@ def limit_threads(n: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
+def start(work: Callable[..., Any], *arguments: Any) -> Future[Any] | None:
+    """Call `work` on another thread. None can start at shutdown or past a ulimit; then the caller does it all."""
+    try:
+        return _pool.submit(work, *arguments)
+    except RuntimeError:
+        return None
+
+
 def run(work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> None:
     """Call `work` on every task, on the calling thread and up to `threads - 1` others."""
+    if threads == 1:
+        for task in tasks:
+            work(task)
+        return
     waiting = deque(tasks)
 
     def drain() -> None:
@@ -103,15 +115,12 @@ def run(work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> Non
         finally:
             waiting.clear()
 
-    helpers: list[Future[None]] = []
-    with contextlib.suppress(RuntimeError):  # No thread starts at shutdown or past a ulimit; the caller does it all.
-        for _ in range(min(threads, len(waiting), _MOST_THREADS) - 1):
-            helpers.append(_pool.submit(drain))
+    helpers = [start(drain) for _ in range(min(threads, len(waiting), _MOST_THREADS) - 1)]
     try:
         drain()
     finally:
         for helper in helpers:
-            if not helper.cancel():
+            if helper and not helper.cancel():
                 helper.result()
 
 

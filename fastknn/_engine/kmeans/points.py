@@ -1,7 +1,9 @@
 """The rows to cluster, and what every start and step on them shares."""
 
 import functools
+import math
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,7 +48,23 @@ class Points:
             require_finite(self.array, "X")
             blocks = row_blocks(self.array, _plan.BLOCK_BYTES)
             self.weights = self.weights * np.concatenate([self.array[rows].any(axis=1) for rows in blocks])
+        self._packed: dict[Any, Any] = {}
         self._screens: dict[np.dtype, Screen] = {}
+
+    def room(self, level: np.dtype) -> int:
+        """Return how many rows may be kept packed."""
+        on_disk = is_on_disk(self.array)
+        workspace = _plan.workspace_bytes(self.array.nbytes, on_disk, most=math.inf)
+        return int(
+            workspace // _plan.packed_row_bytes(self.width, level) + (0 if on_disk else self.count // self.width)
+        )
+
+    def packed(self, key: Any, allocate: Callable[[], Any]) -> Any:
+        """Keep one packed form of the rows at a time."""
+        if key not in self._packed:
+            self._packed.clear()
+            self._packed[key] = allocate()
+        return self._packed[key]
 
     def screen(self, level: np.dtype) -> Screen:
         if level not in self._screens:
