@@ -22,18 +22,19 @@ INT8, INT16, FLOAT32, FLOAT64 = map(np.dtype, ("int8", "int16", "float32", "floa
 EXACT, SCAN, TREE, PROBE = "exact", "scan", "tree", "probe"
 
 UNCOMPILED_PAIRS = 50_000  # Python calls a user's function this often in the time that Numba takes to compile it.
-SMALL_JOB = 200_000  # Less work than it takes to set up a screen.
+_SCAN_START, _SCAN_SET_UP, _TREE_START, _TREE_SET_UP = 200_000, 300_000, 20_000, 700_000  # Python's share.
 BLOCK_BYTES = 2**25  # Of a file, or of an array that has to be converted.
 SEEDING_PATIENCE = 100  # Screening passes' worth of exact work on close trials before a finer screen is taken.
-_THREAD_START = 500_000
+THREAD_START = 500_000
 _ROUND_SHARE = 30_000  # The least work for which a thread that is already spinning pays.
+_FORESIGHT = 4
 _TASK = 4_000_000
 LONGEST_TASK = 400_000_000
 _NARROWER = 16 / LANES
 
 
 def threads_for(cycles: float) -> int:
-    return max(1, min(get_num_threads(), int(cycles / _THREAD_START)))
+    return max(1, min(get_num_threads(), int(cycles / THREAD_START)))
 
 
 def task_size(count: int, cycles_each: float, threads: int, multiple: int = 1, least: int = 1) -> int:
@@ -108,19 +109,27 @@ def leaf_size(width: int) -> int:
     return 48 if width <= 4 else 96
 
 
-def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep: int, reuses: int) -> str:
-    """Choose a path. What is built will serve about `reuses` such calls. PROBE: try the tree on some queries."""
+def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep: int, served: int = 0) -> str:
+    """Choose a path. PROBE: build a tree, and try it on some queries.
+
+    An index that has `served` many queries will probably serve as many again, and they share the cost of what is built.
+    """
+    reuses = 1 + _FORESIGHT * served / queries
     exact = rows * queries * exact_pair(metric) + queries * keep * 60
-    if (exact < SMALL_JOB and algorithm != TREE) or not metric.shape:
+    if (exact < _TREE_START and algorithm != TREE) or not metric.shape:
         return EXACT
     width = metric.frame_width
     level = search_levels(metric, rows, keep, True)[0]
-    scan = SMALL_JOB + rows * pack_row(metric) / reuses + queries * scan_query(metric, rows, keep, level)
+    scan = (
+        _SCAN_START
+        + (_SCAN_SET_UP + rows * pack_row(metric)) / reuses
+        + queries * scan_query(metric, rows, keep, level)
+    )
     scan += (padded(queries, TILE_ROWS) - queries) * rows * tile_pair(width, level)
     brute = EXACT if exact < scan or 3 * keep > rows else SCAN
     if algorithm != "auto" or metric.geometry == DOT or width > 32:
         return TREE if algorithm == TREE and metric.geometry != DOT else brute
-    build, best = SMALL_JOB + tree_build(metric, rows) / reuses, min(exact, scan)
+    build, best = _TREE_START + (_TREE_SET_UP + tree_build(metric, rows)) / reuses, min(exact, scan)
     evenly_spread = min(rows, (1.3 * keep ** (1 / width) + leaf_size(width) ** (1 / width)) ** width)
     if build + queries * tree_query(metric, keep, evenly_spread) < best:
         return TREE
@@ -134,6 +143,13 @@ def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:
     if path in (TREE, PROBE):
         return share < 0.01
     return share < (0.1 if path == SCAN and queries < 64 else 0.8)
+
+
+def inserts_top(rows: int, length: int, k: int, item_size: int) -> bool:
+    """Return whether a row in each lane beats one row at a time."""
+    return padded(rows, LANES) * length * (k + 2) * (1 + item_size // 8) * _NARROWER < rows * (
+        1500 + 60 * k + 2 * length
+    )
 
 
 def crew_for(rows: int, cycles_each: float, multiple: int) -> tuple[int, int, int]:

@@ -46,7 +46,7 @@ class EmptyClusterWarning(UserWarning):
     """Some clusters ended without a row, usually because there are fewer distinct rows than clusters."""
 
 
-def _checked_points(X: Any, clusters: int, sample_weight: Any, metric: str) -> tuple[Points, int]:
+def _checked_points(X: Any, clusters: int, sample_weight: Any, metric: str, scaled: bool = True) -> tuple[Points, int]:
     """Return the points, and the power of two that they were divided by to keep their squares within float64."""
     array, spherical = as_rows(X, "X"), as_choice(metric, "metric", ("euclidean", "cosine")) == "cosine"
     if not clusters <= len(array) < 2**31:
@@ -55,7 +55,7 @@ def _checked_points(X: Any, clusters: int, sample_weight: Any, metric: str) -> t
         sample_weight = np.full(len(array), sample_weight)
     weights = None if sample_weight is None else as_weights(sample_weight, "sample_weight", len(array), "row of X")
     points, exponent = Points(array, weights, spherical), 0
-    if not spherical and not _LEAST_VARIANCE < points.variance < _MOST_VARIANCE:
+    if scaled and not spherical and not _LEAST_VARIANCE < points.variance < _MOST_VARIANCE:
         require_finite(array, "X")
         exponent = math.frexp(max(float(array.max()), -float(array.min())))[1]
         exponent = exponent - 300 if exponent > 300 else exponent if exponent < -200 else 0
@@ -251,11 +251,13 @@ def kmeans_update(
     require_finite(old, "centers")
     if not len(batch):
         return old.astype(np.float64), before
-    points, exponent = _checked_points(batch, 1, sample_weight, metric)
+    require_finite(batch, "X")
+    points = _checked_points(batch, 1, sample_weight, metric, scaled=False)[0]
     points.single = False  # Late steps are smaller than float32 can show.
-    lloyd = Lloyd(points, _given_centres(old, None, points, len(old), exponent), once=True)
+    lloyd = Lloyd(points, _given_centres(old, None, points, len(old), 0), once=True)
     sums, weights = lloyd.batch_sums()
-    after, centres = before + weights, lloyd.centres
-    fed = weights > 0
-    centres[fed] += (sums[fed] - weights[fed, None] * centres[fed]) / after[fed, None]
-    return np.ldexp(points.as_centres(centres), exponent), after
+    if not np.isfinite(sums).all():
+        raise ValueError("the weighted sums of X overflow float64; scale X or sample_weight down")
+    after, centres, fed = before + weights, lloyd.centres, weights > 0
+    centres[fed] = centres[fed] * (before[fed] / after[fed])[:, None] + sums[fed] / after[fed, None]
+    return points.as_centres(centres), after

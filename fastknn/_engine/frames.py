@@ -45,7 +45,7 @@ class Survey:
         sample[~np.isfinite(sample)] = 0.0
         self.centre = np.zeros(width) if metric.geometry == DOT else np.sort(sample)[:, count // 2].copy()
         with np.errstate(over="ignore", under="ignore"):
-            sizes = np.sort(abs((sample - self.centre[:, None]) * self.columns[:, None]).max(axis=0))
+            sizes = np.sort(abs((sample / 2 - self.centre[:, None] / 2) * self.columns[:, None]).max(axis=0))
         self.size = min(sizes[count // 2] or sizes[-1] or abs(self.centre).max() or 1.0, 1e308)
         # Within these limits no distance between rows that are not wild can overflow, or underflow unnoticed.
         most = 100 if precision == _plan.FLOAT32 else 400

@@ -1,7 +1,7 @@
 """What every path of one search shares."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,21 @@ from .piece import Piece
 from .reducers import Reducer
 
 NO_MASK = np.empty(0, np.bool_)
+
+
+def _trusted() -> None:
+    """The check for input that is known to be finite."""
+
+
+class Searched(NamedTuple):
+    """The rows to search, and how."""
+
+    pieces: Sequence[Piece]
+    metric: Metric
+    algorithm: str = "auto"
+    check: Callable[[], None] = _trusted
+    mask: np.ndarray = NO_MASK
+    version: int = 0
 
 
 class Job:

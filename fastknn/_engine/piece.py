@@ -18,7 +18,7 @@ class Piece:
     A piece that `keeps` remembers its parts, packed rows and trees for later calls.
     """
 
-    __slots__ = ("_built", "array", "chosen", "count", "first_id", "ids", "keeps", "removed_at")
+    __slots__ = ("_built", "array", "chosen", "count", "first_id", "ids", "keeps", "prepared", "removed_at", "served")
 
     def __init__(
         self,
@@ -32,11 +32,16 @@ class Piece:
         self.array, self.first_id, self.ids, self.removed_at = array, first_id, ids, removed_at
         self.keeps, self.chosen, self.count = keeps, chosen, len(chosen) or len(array)
         self._built: dict[Any, Any] = {}
+        self.prepared: dict[Any, Any] = {}  # For the express path.
+        self.served = 0  # Queries so far. Threads may lose a count, which only delays a build.
 
     def built(self, key: Any, build: Callable[[], Built]) -> Built:
         if key in self._built:
             return self._built[key]
         return self._built.setdefault(key, build()) if self.keeps else build()
+
+    def holds(self, key: Any) -> Any:
+        return self._built.get(key)
 
     def row_ids(self) -> np.ndarray:
         return self.ids if len(self.ids) else np.arange(self.first_id, self.first_id + len(self.array))

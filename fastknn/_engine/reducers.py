@@ -13,7 +13,7 @@ from .piece import NO_IDS
 
 # Runs a kernel with these `Answers`, and tells whether it finished.
 Attempt = Callable[[tuple[Any, ...]], bool]
-_NO_DISTANCES = np.empty(0)
+NO_DISTANCES = np.empty(0)
 _RADIUS_KEEP = 48  # What the planner takes a radius to hold.
 
 
@@ -34,7 +34,7 @@ class Nearest:
         merge_answers(self._answers(NO_IDS), fork._answers(NO_IDS), np.empty(self.k, np.int64))
 
     def _answers(self, tally: np.ndarray) -> tuple[Any, ...]:
-        return self.k, _NO_DISTANCES, self.own_ids, self.counts, self.distances, self.ids, NO_ROWS, tally
+        return self.k, NO_DISTANCES, self.own_ids, self.counts, self.distances, self.ids, NO_ROWS, tally
 
     def attempt(self, queries: Any, run: Attempt, may_fail: bool = False) -> np.ndarray:
         """Return the attempt's tally. If it gives up, these queries' answers are as they were."""

@@ -1,39 +1,19 @@
 """One search over any number of pieces: cut it to fit memory, and send each part down the cheapest path."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from .. import _plan
 from .._inputs import is_on_disk, is_tidy
-from .._metrics import Metric
 from .._runtime import memory, threads
 from .._runtime.progress import SILENT, Progress
-from . import brute, tree
+from . import brute, express, tree
 from .frames import NO_ROWS
-from .job import NO_MASK, Job
+from .job import Job, Searched
 from .piece import NO_IDS, Piece
 from .reducers import Nearest, Reducer, Within
 
 ALGORITHMS = ("auto", "brute", "tree")
 _MOST_ROWS = 2**25  # In one tree or one exact scan: their longest step then still ends within a second.
-_INDEX_REUSES = 1000
-
-
-def _trusted() -> None:
-    """The check for input that is known to be finite."""
-
-
-class Searched(NamedTuple):
-    """The rows to search, and how."""
-
-    pieces: Sequence[Piece]
-    metric: Metric
-    algorithm: str = "auto"
-    check: Callable[[], None] = _trusted
-    mask: np.ndarray = NO_MASK
-    version: int = 0
 
 
 def _search_by_tree(job: Job, piece: Piece, probing: bool) -> bool:
@@ -50,8 +30,8 @@ def _search_by_tree(job: Job, piece: Piece, probing: bool) -> bool:
 
 def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
     metric, array = job.metric, whole.array
-    reuses = _INDEX_REUSES if whole.keeps else 1
-    path = _plan.search_path(metric, algorithm, whole.count, job.count, job.reducer.keep, reuses)
+    path = _plan.search_path(metric, algorithm, whole.count, job.count, job.reducer.keep, whole.served)
+    whole.served += job.count * whole.keeps
     converted = not is_tidy(array) or metric.name == "user"
     on_disk = is_on_disk(array)
     workspace = _plan.workspace_bytes(array.nbytes, on_disk) // (1 + converted)
@@ -81,7 +61,7 @@ def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
 
 
 def _search_chosen(job: Job, piece: Piece, workspace: int) -> None:
-    if _plan.search_path(job.metric, "brute", piece.count, job.count, job.reducer.keep, 1) == _plan.EXACT:
+    if _plan.search_path(job.metric, "brute", piece.count, job.count, job.reducer.keep) == _plan.EXACT:
         brute.search_exactly(job, piece)
     else:
         brute.search_by_scan(job, piece, workspace)
@@ -118,6 +98,10 @@ def nearest(
     searched: Searched, queries: np.ndarray, k: int, own_ids: np.ndarray = NO_IDS, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and ids of each query's k nearest rows. There must be that many."""
+    if len(queries) * k <= express.MOST_ANSWERS and not (len(own_ids) or len(searched.mask) or progress):
+        found = express.nearest(searched, queries, k)
+        if found:
+            return found
     memory.require(16 * len(queries) * k, f"{k} neighbours of {len(queries)} queries", "ask for fewer at a time")
     distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     with _progress(searched, queries, progress) as bar:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import _plan
 from .._inputs import tidy
-from .._kernels.topk import capacity_for, groups_for, selector
+from .._kernels.topk import MOST_INSERTED, capacity_for, groups_for, inserter, selector
 from .._runtime import threads
 
 _LONGEST_STRETCH = 2**26
@@ -12,8 +12,12 @@ _LONGEST_STRETCH = 2**26
 
 def _select(rows: np.ndarray, largest: bool, values: np.ndarray, indices: np.ndarray) -> None:
     rows, k = tidy(rows), indices.shape[-1]
-    work = np.empty(4 * capacity_for(k) + groups_for(k), np.int64)
-    selector(rows.dtype)(rows, rows.shape[-1], k, largest, groups_for(k), values, indices, work)
+    length = rows.shape[-1]
+    if k <= MOST_INSERTED and _plan.inserts_top(rows.size // length, length, k, rows.itemsize):
+        inserter(rows.dtype)(rows, length, k, largest, values, indices)
+        return
+    work, paired = np.empty(4 * capacity_for(k) + groups_for(k), np.int64), rows.itemsize == 8 or length >= 2**32
+    selector(rows.dtype, paired)(rows, length, k, largest, groups_for(k), values, indices, work)
 
 
 def _select_by_stretches(row: np.ndarray, largest: bool, values: np.ndarray, indices: np.ndarray, parts: int) -> None:

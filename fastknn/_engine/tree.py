@@ -105,13 +105,16 @@ class KDTree:
         order_by_place(places, shift, np.zeros((piece.count >> shift) + 2, np.int64), order)
         return order
 
+    def tools(self, job: Job) -> tuple[Any, ...]:
+        """Allocate one thread's arguments for `search_tree`, between its first and its last."""
+        stage, work = job.metric.stage(job.dtype, _plan.FLOAT64), np.zeros((2 * LANES + 1) * self.tree.width + 8)
+        return job.pool(self.screen, 1, 1), self.tree, self.screen.frame, stage, work
+
     def _search(self, job: Job, piece: Piece, rows: Any, reducer: Reducer, queries: np.ndarray) -> int:
-        search, pool = job.searcher(piece, rows, job.capacity), job.pool(self.screen, 1, 1)
-        work, met = np.zeros((2 * LANES + 1) * self.tree.width + 8), [0]
-        rest = self.tree, self.screen.frame, job.metric.stage(job.dtype, _plan.FLOAT64), queries, work
+        search, tools, met = job.searcher(piece, rows, job.capacity), self.tools(job), [0]
 
         def run(answers: Any) -> bool:
-            met[0] = tree_searcher(job.metric.geometry)(search(answers), pool, *rest)
+            met[0] = tree_searcher(job.metric.geometry)(search(answers), *tools, queries)
             return True
 
         job.heed(reducer.attempt(queries, run))

@@ -35,7 +35,13 @@ def winning_codes(codes: np.ndarray, classes: int, neighbours: np.ndarray, weigh
 def mean_targets(targets: np.ndarray, neighbours: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Return the mean of the neighbours' float64 targets, which have one column or several."""
     values = targets[neighbours]
-    if weights is None:
-        return values.mean(axis=1)
-    weights = weights if targets.ndim == 1 else weights[:, :, np.newaxis]
-    return (values * weights).sum(axis=1) / weights.sum(axis=1)
+    shares = np.ones((1, 1)) if weights is None else weights
+    shares = shares if targets.ndim == 1 else shares[:, :, np.newaxis]
+    with np.errstate(all="ignore"):
+        means = values.mean(axis=1) if weights is None else (values * shares).sum(axis=1) / shares.sum(axis=1)
+    if np.isfinite(means).all():
+        return means
+    shares = np.broadcast_to(shares, values.shape)  # A sum overflowed; that of normalised shares cannot.
+    return np.where(
+        np.isfinite(means), means, (values / 2 * (shares / shares.sum(axis=1, keepdims=True))).sum(axis=1) * 2
+    )

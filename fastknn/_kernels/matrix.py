@@ -8,6 +8,7 @@ from numba import int32, int64, uint8
 from .._runtime.compiler import inline, invoke, variants
 from .._runtime.cpu import LANES
 from .exact import Rows
+from .metrics import MAX
 from .simd import (
     Bytes,
     F64s,
@@ -67,6 +68,7 @@ def _first_needed(block: Block, target: Target, i: int) -> int:
 def tile_filler(geometry: str, precision: np.dtype) -> Any:
     Real, Reals, rows = element_type(precision), vector_type(precision), tile_rows(precision)
     Sums, accumulate = accumulator(geometry, precision)
+    run = 2**31 if geometry == MAX else SUM_RUN  # A maximum rounds nothing.
     limits = np.finfo(precision)
     smallest, greatest = float(limits.tiny) ** 0.5 / float(limits.eps), float(limits.max) ** 0.5 / 2**16
 
@@ -108,9 +110,9 @@ def tile_filler(geometry: str, precision: np.dtype) -> Any:
                 skipped = max(_first_needed(block, target, group) - first, 0) // PANEL * PANEL
                 for start in range(skipped, count, PANEL):
                     panel = panels[start * width :]
-                    sums = accumulate(fill(Sums, 0), singles, group, panel, width, 0, min(SUM_RUN, width))
-                    for at in range(SUM_RUN, width, SUM_RUN):
-                        more = accumulate(fill(Sums, 0), singles, group, panel, width, at, min(at + SUM_RUN, width))
+                    sums = accumulate(fill(Sums, 0), singles, group, panel, width, 0, min(run, width))
+                    for at in range(run, width, run):
+                        more = accumulate(fill(Sums, 0), singles, group, panel, width, at, min(at + run, width))
                         sums = cellwise(add, sums, more)
                     store_tile(spilled, 0, PANEL, sums)
                     stop = min(PANEL, count - start)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64
 
-from .._runtime.compiler import inline, kernel, variants
+from .._runtime.compiler import inline, variants
 from .._runtime.cpu import LANES
 from .simd import (
     I64,
@@ -96,75 +96,84 @@ def kth_bounder(dtype: np.dtype) -> Any:
 kth_bound_32 = kth_bounder(np.dtype(np.int32))
 
 
-@inline
-def _before(key: Any, its_id: Any, other_key: Any, other_id: Any) -> Any:
-    return (key < other_key) | ((key == other_key) & (its_id < other_id))
+@variants
+def orderer(paired: bool) -> Any:
+    """Unless `paired`, the keys are distinct and `ids` is not touched."""
 
+    @inline
+    def before(key: Any, its_id: Any, other_key: Any, other_id: Any) -> Any:
+        return (key < other_key) | ((key == other_key) & (its_id < other_id)) if paired else key < other_key
 
-@inline
-def _sort_by_rank(keys: Any, ids: Any, ranks: Any, held_keys: Any, held_ids: Any) -> None:
-    count = len(keys)
-    for first in range(0, count, LANES):
-        some_keys, some_ids = load(I64, keys, first, count - first), load(I64, ids, first, count - first)
-        rank = splat(I64, 0)
+    @inline
+    def sort_by_rank(keys: Any, ids: Any, ranks: Any, held_keys: Any, held_ids: Any) -> None:
+        count = len(keys)
+        for first in range(0, count, LANES):
+            some_keys, some_ids = load(I64, keys, first, count - first), load(I64, ids, first, count - first)
+            rank = splat(I64, 0)
+            for at in range(count):
+                rank = select(before(keys[at], ids[at], some_keys, some_ids), rank + 1, rank)
+            store(ranks, first, rank)
+            store(held_keys, first, some_keys)
+            if paired:
+                store(held_ids, first, some_ids)
         for at in range(count):
-            rank = select(_before(keys[at], ids[at], some_keys, some_ids), rank + 1, rank)
-        store(ranks, first, rank)
-        store(held_keys, first, some_keys)
-        store(held_ids, first, some_ids)
-    for at in range(count):
-        keys[ranks[at]], ids[ranks[at]] = held_keys[at], held_ids[at]
+            keys[ranks[at]] = held_keys[at]
+            if paired:
+                ids[ranks[at]] = held_ids[at]
+
+    @inline
+    def partition(keys: Any, ids: Any, spare: Any, seed: int) -> int:
+        """Move what comes before a pivot to the front, and count it. Neither side is empty."""
+        count, third = len(keys), len(keys) // 3
+        a = (seed >> 8 & 0xFFFFFF) * third >> 24
+        b, c = a + third, a + 2 * third
+        a, b = (b, a) if before(keys[b], ids[b], keys[a], ids[a]) else (a, b)
+        c = a if before(keys[c], ids[c], keys[a], ids[a]) else c
+        b = c if before(keys[c], ids[c], keys[b], ids[b]) else b
+        pivot_key, pivot_id = keys[b], ids[b]
+        front = back = 0
+        for at in range(0, count, _PAIRS):
+            some_keys, some_ids = load(_Pairs, keys, at, count - at), load(_Pairs, ids, at, count - at)
+            present = (1 << min(count - at, _PAIRS)) - 1
+            early = bits(before(some_keys, some_ids, pivot_key, pivot_id)) & present
+            compress(keys, front, some_keys, early)
+            compress(spare, back, some_keys, early ^ present)
+            if paired:
+                compress(ids, front, some_ids, early)
+                compress(spare, count + back, some_ids, early ^ present)
+            front += popcount(early)
+            back += popcount(early ^ present)
+        for at in range(0, back, _PAIRS):
+            store(keys, front + at, load(_Pairs, spare, at, back - at), back - at)
+            if paired:
+                store(ids, front + at, load(_Pairs, spare, count + at, back - at), back - at)
+        return front
+
+    def order(keys: I64s, ids: I64s, spare: I64s, first: int, stop: int) -> None:
+        """Put the right pairs, sorted, at `first:stop`, and all smaller ones before them.
+
+        Ids are distinct. `spare` is twice as long as `keys`.
+        """
+        pending = stack(int64, _DEPTH)
+        ranks, held_keys, held_ids = stack(int32, _RANKED), stack(int64, _RANKED), stack(int64, _RANKED)
+        pending[0], pending[1], top = 0, len(keys), 2
+        seed = len(keys)
+        while top:
+            top -= 2
+            start, end = pending[top], pending[top + 1]
+            while end > first and start < stop:
+                if end - start <= _RANKED:
+                    sort_by_rank(keys[start:end], ids[start:end], ranks, held_keys, held_ids)
+                    break
+                seed = seed * 1664525 + 1013904223
+                middle = start + partition(keys[start:end], ids[start:end], spare, seed)
+                if middle - start < end - middle:  # The larger side waits, which bounds the stack.
+                    pending[top], pending[top + 1], end = middle, end, middle
+                else:
+                    pending[top], pending[top + 1], start = start, middle, middle
+                top += 2
+
+    return order
 
 
-@inline
-def _partition(keys: Any, ids: Any, spare: Any, seed: int) -> int:
-    """Move the pairs before a pivot to the front, and count them. Neither side is empty."""
-    count, third = len(keys), len(keys) // 3
-    a = (seed >> 8 & 0xFFFFFF) * third >> 24
-    b, c = a + third, a + 2 * third
-    if _before(keys[b], ids[b], keys[a], ids[a]):
-        a, b = b, a
-    if _before(keys[c], ids[c], keys[b], ids[b]):
-        b = a if _before(keys[c], ids[c], keys[a], ids[a]) else c
-    pivot_key, pivot_id = keys[b], ids[b]
-    front = back = 0
-    for at in range(0, count, _PAIRS):
-        some_keys, some_ids = load(_Pairs, keys, at, count - at), load(_Pairs, ids, at, count - at)
-        present = (1 << min(count - at, _PAIRS)) - 1
-        early = bits(_before(some_keys, some_ids, pivot_key, pivot_id)) & present
-        compress(keys, front, some_keys, early)
-        compress(ids, front, some_ids, early)
-        compress(spare, back, some_keys, early ^ present)
-        compress(spare, count + back, some_ids, early ^ present)
-        front += popcount(early)
-        back += popcount(early ^ present)
-    for at in range(0, back, _PAIRS):
-        store(keys, front + at, load(_Pairs, spare, at, back - at), back - at)
-        store(ids, front + at, load(_Pairs, spare, count + at, back - at), back - at)
-    return front
-
-
-@kernel
-def order(keys: I64s, ids: I64s, spare: I64s, first: int, stop: int) -> None:
-    """Put the right pairs, sorted, at `first:stop`, and all smaller ones before them.
-
-    Ids are distinct. `spare` is twice as long as `keys`.
-    """
-    pending = stack(int64, _DEPTH)
-    ranks, held_keys, held_ids = stack(int32, _RANKED), stack(int64, _RANKED), stack(int64, _RANKED)
-    pending[0], pending[1], top = 0, len(keys), 2
-    seed = len(keys)
-    while top:
-        top -= 2
-        start, end = pending[top], pending[top + 1]
-        while end > first and start < stop:
-            if end - start <= _RANKED:
-                _sort_by_rank(keys[start:end], ids[start:end], ranks, held_keys, held_ids)
-                break
-            seed = seed * 1664525 + 1013904223
-            middle = start + _partition(keys[start:end], ids[start:end], spare, seed)
-            if middle - start < end - middle:  # The larger side waits, which bounds the stack.
-                pending[top], pending[top + 1], end = middle, end, middle
-            else:
-                pending[top], pending[top + 1], start = start, middle, middle
-            top += 2
+order = orderer(True)

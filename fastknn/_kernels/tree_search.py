@@ -106,7 +106,7 @@ def tree_searcher(geometry: str) -> Any:
             point[column] = 0.0
         return np.inf
 
-    def search_tree(search: Search, pool: Pool, tree: Tree, frame: Frame, stage: int, chosen: I32s, work: F64s) -> int:
+    def search_tree(search: Search, pool: Pool, tree: Tree, frame: Frame, stage: int, work: F64s, chosen: I32s) -> int:
         """Answer the `chosen` queries, and count the points met. `work`: two strips, then zeros for a point."""
         width, size = tree.width, tree.width * LANES
         staged, spare, point = work[:size], work[size : 2 * size], work[2 * size :]

@@ -1,0 +1,69 @@
+"""A few queries on one thread, with everything that does not depend on their values prepared once.
+
+This is the general search with its planning and allocation remembered: the same kernels give the same answers.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _plan
+from .._inputs import is_tidy
+from .._kernels.answers import NON_FINITE, TALLIES, scan_exactly
+from .._kernels.tree_search import tree_searcher
+from .._runtime.progress import SILENT
+from .frames import NO_ROWS
+from .job import NO_MASK, Job, Searched
+from .piece import NO_IDS, Piece
+from .reducers import NO_DISTANCES, Nearest
+
+MOST_ANSWERS = 256
+_MOST_PREPARED = 16
+_BATCH = 512
+_REPLANNED_AFTER = 64
+
+
+def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int) -> tuple[Any, ...] | None:
+    """Return a kernel, the parts of its `Search`, and its other arguments; or None if the job is not small."""
+    metric, count, tree = searched.metric, len(queries), piece.holds("tree")
+    path = _plan.search_path(metric, searched.algorithm, piece.count, count, k, piece.served)
+    by_tree = path == _plan.TREE and tree and tree.usable
+    small = path == _plan.EXACT and piece.count * count * _plan.exact_pair(metric) < _plan.THREAD_START
+    if not (by_tree or small) or not is_tidy(piece.array):
+        return None
+    job = Job(metric, queries, Nearest(NO_DISTANCES, np.empty((0, k)), NO_IDS), searched.check, SILENT)
+    _, read, rows, measure, _, _, work = job.searcher(piece, metric.rows(piece.array), max(job.capacity, _BATCH))(None)
+    if by_tree:
+        return (
+            tree_searcher(metric.geometry),
+            read,
+            rows,
+            measure,
+            work,
+            (*tree.tools(job), np.arange(count, dtype="i4")),
+        )
+    return scan_exactly, read, rows, measure, work, (0, count, NO_ROWS, 0, piece.count)
+
+
+def nearest(searched: Searched, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return what `search.nearest` would, or None if this is no job for one thread without a screen."""
+    metric, version, count = searched.metric, searched.version, len(queries)
+    if metric.name == "user" or not count:
+        return None
+    asked, distances, ids = metric.rows(queries), np.empty((count, k)), np.empty((count, k), np.int64)
+    counts, tally = np.zeros(count, np.int64), np.zeros(TALLIES, np.int64)
+    answers = k, NO_DISTANCES, NO_IDS, counts, distances, ids, NO_ROWS, tally
+    key = k, count, queries.dtype
+    for piece in searched.pieces:
+        prepared = piece.prepared.pop(key, None) or _prepare(searched, piece, queries, k)  # Ours alone until put back.
+        if not prepared:
+            return None
+        kernel, read, rows, measure, work, rest = prepared
+        catalogue = piece.first_id, piece.ids, piece.removed_at if version else NO_IDS, version, NO_MASK
+        kernel((asked, read, rows, measure, catalogue, answers, work), *rest)
+        piece.served += count
+        if len(piece.prepared) < _MOST_PREPARED and (piece.served // count % _REPLANNED_AFTER or piece.served > 2**16):
+            piece.prepared[key] = prepared
+    if tally[NON_FINITE] or not metric.shows_non_finite:
+        searched.check()
+    return distances, ids
