@@ -1,0 +1,203 @@
+"""Every path of a search gives the bits of the exact routine, ranked naively."""
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from support import (
+    EVERY_PATH,
+    SCREENED_VARIANTS,
+    Plan,
+    R,
+    Variant,
+    any_dtype,
+    assert_same,
+    budgeted,
+    exact_distances,
+    kinds,
+    make_rows,
+    ordinary_kinds,
+    plans,
+    problems,
+    seeds,
+    usable_levels,
+)
+
+import fastknn as fk
+from fastknn import _plan
+from fastknn._engine import brute, tree
+
+pytestmark = pytest.mark.kernel
+some_variants = st.sampled_from(SCREENED_VARIANTS).flatmap(any_dtype)
+
+
+def counts_up_to(most):
+    return st.integers(1, min(most, 12)) | st.integers(1, most)
+
+
+@pytest.mark.parametrize("variant", SCREENED_VARIANTS, ids=str)
+@given(data=st.data(), plan=plans)
+def test_every_path_finds_the_nearest(variant, data, plan):
+    X, queries, parameters = data.draw(problems(data.draw(any_dtype(variant))))
+    k = data.draw(counts_up_to(len(X)))
+    expected = naive.nearest(exact_distances(X, queries, variant.metric, **parameters), k)
+    assert_same(fk.knn(X, queries, k, variant.metric, **parameters), expected)
+    for each in [plan, *EVERY_PATH]:
+        with each.forced():
+            assert_same(fk.knn(X, queries, k, variant.metric, **parameters), expected, each)
+
+
+@pytest.mark.parametrize("plan", EVERY_PATH, ids=lambda plan: f"{plan.path}-{plan.level}")
+@given(variant=some_variants, data=st.data(), threads=st.sampled_from([1, 3]), seed=seeds)
+def test_every_path_finds_all_within_a_radius_that_lies_on_a_row(plan, variant, data, threads, seed):
+    X, queries, parameters = data.draw(problems(variant))
+    matrix = exact_distances(X, queries, variant.metric, **parameters)
+    radii = matrix[np.arange(len(queries)), R(seed).integers(0, len(X), len(queries))]
+    expected = naive.within(matrix, radii)
+    with plan._replace(threads=threads, steps_down=data.draw(st.booleans())).forced():
+        index = fk.Index(X, variant.metric, **parameters)
+        assert_same(index.query_radius(queries, radii, flat=True), expected)
+        assert_same([index.query_radius(queries, radii, count_only=True)], [np.diff(expected[2])])
+
+
+@given(variant=some_variants, data=st.data(), plan=plans, include_self=st.booleans())
+def test_a_self_query_leaves_each_row_out_by_index(variant, data, plan, include_self):
+    X, _, parameters = data.draw(problems(variant, most_rows=260, most_columns=33))
+    assume(len(X) > 1)
+    k, allowed = data.draw(counts_up_to(len(X) - 1)), include_self | ~np.eye(len(X), dtype=bool)
+    matrix = exact_distances(X, X, variant.metric, **parameters)
+    expected = naive.nearest(matrix, k, allowed)
+    with plan.forced():
+        assert_same(fk.knn(X, None, k, variant.metric, include_self=include_self, **parameters), expected)
+        index, radii = fk.Index(X, variant.metric, **parameters), expected[0][:, -1]
+        assert_same(index.query(k=k, include_self=include_self), expected)
+        found = index.query_radius(None, radii, include_self=include_self, flat=True)
+    assert_same(found, naive.within(matrix, radii, allowed))
+
+
+@pytest.mark.parametrize("gathers", [False, True])
+@given(variant=some_variants, data=st.data(), plan=plans, seed=seeds, share=st.sampled_from([0.02, 0.5, 0.95]))
+def test_a_mask_hides_rows(gathers, variant, data, plan, seed, share):
+    X, queries, parameters = data.draw(problems(variant))
+    mask = R(seed).random(len(X)) < share
+    mask[seed % len(X)] = True
+    matrix = exact_distances(X, queries, variant.metric, **parameters)
+    k = data.draw(counts_up_to(int(mask.sum())))
+    expected = naive.nearest(matrix, k, mask)
+    with plan.forced(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_plan, "gathers_allowed_rows", lambda *job: gathers)
+        index, radii = fk.Index(X, variant.metric, **parameters), expected[0][:, -1]
+        assert_same(index.query(queries, k, mask), expected)
+        assert_same(index.query_radius(queries, radii, mask, flat=True), naive.within(matrix, radii, mask))
+
+
+@given(data=st.data(), plan=plans, seed=seeds, both=st.tuples(kinds, kinds), width=st.sampled_from([2, 9, 40]))
+def test_queries_may_have_another_dtype_and_scale(data, plan, seed, both, width):
+    dtypes = data.draw(st.tuples(*[st.sampled_from(budgeted(["f4", "f8"], ["f4", "f8", "u1", "i8", "f2"]))] * 2))
+    metric = data.draw(st.sampled_from(["euclidean", "cosine", "inner_product", "manhattan"]))
+    X, queries = make_rows(both[0], seed, 200, width, dtypes[0]), make_rows(both[1], seed + 1, 20, width, dtypes[1])
+    expected = naive.nearest(exact_distances(X, queries, metric), 3)
+    with plan.forced():
+        index = fk.Index(X, metric)
+        index.query(X[:1], 1)  # What this builds must not be taken for what the other dtype needs.
+        assert_same(index.query(queries, 3), expected)
+
+
+@given(plan=plans, seed=seeds, kind=kinds, width=st.sampled_from([1, 3, 10]), k=st.sampled_from([1, 2, 300]))
+def test_few_queries_on_many_rows(plan, seed, kind, width, k):
+    rows = make_rows(kind, seed, 4503, width, "f4")
+    expected = naive.nearest(exact_distances(rows[3:], rows[:3]), k)
+    with plan.forced():
+        assert_same(fk.knn(rows[3:], rows[:3], k), expected)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "ties", "tight clusters", "duplicates", "outliers", "farthest first"])
+@pytest.mark.parametrize(("count", "width"), [(70_000, 3), (12_000, 24)])
+def test_jobs_large_enough_for_the_planner_to_choose(kind, count, width):
+    rows = make_rows(kind, 0, count + 1300, width, "f4")
+    X, queries = rows[:count], rows[count:]
+    distances, indices = fk.knn(X, queries, 7)
+    assert_same((distances[::260], indices[::260]), naive.nearest(exact_distances(X, queries[::260]), 7))
+    assert_same(fk.Index(X, algorithm="brute").query(queries, 7), (distances, indices))
+    with Plan(_plan.TREE, threads=3).forced():
+        assert_same(fk.knn(X, queries, 7), (distances, indices))
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "tree"])
+def test_a_large_self_query_agrees_with_one_that_lists_the_rows(algorithm):
+    X = make_rows("gaussian", 1, 14_000, 3, "f4")
+    distances, indices = fk.knn(X, X.copy(), 5)
+    assert_same(fk.knn(X, k=4, algorithm=algorithm), (distances[:, 1:], indices[:, 1:]))
+
+
+@pytest.mark.parametrize("plan", EVERY_PATH, ids=lambda plan: f"{plan.path}-{plan.level}")
+def test_a_radius_may_find_more_than_fits_the_first_list(plan):
+    X = make_rows("ties", 2, 700, 3, "f4")
+    expected = naive.within(exact_distances(X, X[:200]), np.inf)
+    with plan.forced():
+        assert_same(fk.Index(X).query_radius(X[:200], np.inf, flat=True), expected)
+
+
+def test_radius_answers_are_one_array_for_each_query():
+    distances, indices = fk.Index([[0.0], [1.0], [3.0]]).query_radius([[0.0], [9.0], [2.0]], [1, 1, 2])
+    assert [each.tolist() for each in distances] == [[0, 1], [], [1, 1, 2]]
+    assert [each.tolist() for each in indices] == [[0, 1], [], [1, 2, 0]]
+
+
+UNSCREENED = [
+    Variant("canberra"),
+    Variant("braycurtis"),
+    Variant("hamming"),
+    Variant("jaccard"),
+    Variant("hamming", "u1", "packed"),
+    Variant("jaccard", "u1", "packed"),
+]
+
+
+@pytest.mark.parametrize("variant", UNSCREENED, ids=str)
+@given(data=st.data(), plan=plans)
+def test_metrics_without_a_screen(variant, data, plan):
+    X, queries, parameters = data.draw(problems(variant, 150, 20, 33, kinds if variant.given else ordinary_kinds))
+    k = data.draw(counts_up_to(len(X)))
+    expected = naive.nearest(exact_distances(X, queries, variant.metric, **parameters), k)
+    with plan.forced():
+        assert_same(fk.knn(X, queries, k, variant.metric, **parameters), expected)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_scales_come_from_the_rows_and_never_from_the_queries(metric):
+    X, queries = R(0).normal(size=(60, 3)) * [1, 5, 25], R(1).normal(size=(9, 3)) * 100
+    scales = {"V": X.var(axis=0, ddof=1)} if metric == "seuclidean" else {"VI": np.linalg.inv(np.cov(X.T))}
+    expected = naive.nearest(naive.distances(queries, X, metric, **scales), 4)
+    for distances, indices in fk.knn(X, queries, 4, metric), fk.Index(X, metric).query(queries, 4):
+        np.testing.assert_allclose(distances, expected[0], rtol=1e-11)
+        np.testing.assert_array_equal(indices, expected[1])
+
+
+def test_argmin_min_along_both_axes():
+    A, B = make_rows("ties", 0, 30, 3), make_rows("ties", 1, 50, 3)
+    matrix = naive.distances(A, B, "manhattan").astype(float)
+    for axis in (0, 1):
+        found = fk.pairwise_distances_argmin_min(A, B, axis=axis, metric="manhattan")
+        assert_same(found, (matrix.argmin(axis=axis), matrix.min(axis=axis)))
+
+
+@pytest.mark.parametrize("plan", EVERY_PATH, ids=lambda plan: f"{plan.path}-{plan.level}")
+def test_a_forced_path_is_the_one_taken(plan, monkeypatch):
+    taken, scanner, search = set(), brute.scanner, tree.KDTree.search
+    monkeypatch.setattr(brute, "scanner", lambda *variant: taken.add(variant[1]) or scanner(*variant))
+    monkeypatch.setattr(tree.KDTree, "search", lambda *job: taken.add(_plan.TREE) or search(*job))
+    if plan.path == _plan.SCAN and np.dtype(plan.level) not in usable_levels("l2"):
+        pytest.skip(f"this CPU has no {np.dtype(plan.level)} screen")
+    with plan.forced():
+        fk.knn(R(0).random((50, 4)), R(1).random((5, 4)))
+    assert taken == {_plan.EXACT: set(), _plan.TREE: {_plan.TREE}, _plan.SCAN: {np.dtype(plan.level)}}[plan.path]
+
+
+@pytest.mark.parametrize(("name", "metric"), [("letter", "euclidean"), ("mnist10k", "euclidean"), ("bunny", "cosine")])
+def test_real_data(data_folder, name, metric):
+    rows = np.load(data_folder / f"{name}.npz")["X"]
+    X, queries = rows[:-500], rows[-500:]
+    distances, indices = fk.knn(X, queries, 10, metric)
+    assert_same((distances[::100], indices[::100]), naive.nearest(exact_distances(X, queries[::100], metric), 10))
