@@ -157,7 +157,7 @@ def crew_for(rows: int, cycles_each: float, multiple: int) -> tuple[int, int, in
     threads = max(1, min(get_num_threads(), int(rows * cycles_each / _ROUND_SHARE / 2)))
     size = min(rows / (1 if threads == 1 else 6 * threads), _TASK / 4 / cycles_each)
     size = padded(max(math.ceil(size), 8 * multiple if multiple < 100 else 1), multiple)
-    return threads, size, threads * math.ceil(LONGEST_TASK / (size * cycles_each))
+    return threads, size, threads * min(math.ceil(LONGEST_TASK / (size * cycles_each)), 256)
 
 
 def transfer_tasks(moved: int, width: int, threads: int) -> int:

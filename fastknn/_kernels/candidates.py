@@ -141,7 +141,9 @@ def settle(pool: Pool, slot: int, search: Search, query: int) -> None:
     if pool.counts[slot]:
         verify(search, query, pool.rows[first : first + pool.counts[slot]], 0, pool.counts[slot])
     pool.counts[slot] = 0
-    _shrink(pool, slot, _reach_of(pool, cutoff(search.answers, query)))
+    reach = _reach_of(pool, cutoff(search.answers, query))
+    if reach < pool.reach[slot]:
+        pool.reach[slot] = reach
 
 
 @inline

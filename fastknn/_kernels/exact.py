@@ -98,12 +98,13 @@ def measurer(name: str, weighted: bool, dtype: np.dtype) -> Any:
     def measure(query: F64s, rows: Rows, chosen: I32s, first: int, out: F64s, spare: F64s) -> None:
         """Fill `out` with the distances to the `chosen` rows or, if none are, to those from `first` on."""
         row_bytes = rows.width * item_size
-        requested, ahead = 0, _ROWS_AHEAD if row_bytes > 64 else 4 * _ROWS_AHEAD
+        ahead = _ROWS_AHEAD if row_bytes > 64 else len(chosen)
+        for at in range(min(ahead, len(chosen))):
+            prefetch(rows.values, chosen[at] * row_bytes)
         for at in range(len(out)):
-            while requested < min(len(chosen), at + ahead):
+            if at + ahead < len(chosen):
                 for byte in range(0, min(row_bytes, _BYTES_AHEAD), 64):
-                    prefetch(rows.values, chosen[requested] * row_bytes + byte)
-                requested += 1
+                    prefetch(rows.values, chosen[at + ahead] * row_bytes + byte)
             row = int64(chosen[at]) if len(chosen) else first + at
             out[at] = distance(query, fetch(rows, row, spare), weights_of(rows), rows.constant)
 

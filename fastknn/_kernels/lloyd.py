@@ -53,5 +53,5 @@ _take_part: Any = taking_part(_perform)
 
 
 @kernel
-def take_part(board: I64s, run: Run, tools: Tools, phase: int, first: int, stop: int) -> bool:
-    return _take_part(board, run, tools, phase, first, stop)
+def take_part(board: I64s, run: Run, tools: Tools, home: float, phase: int, first: int, stop: int) -> bool:
+    return _take_part(board, run, tools, home, phase, first, stop)

@@ -257,5 +257,5 @@ _take_part: Any = taking_part(_perform)
 
 
 @kernel
-def take_part(board: I64s, job: Seeding, tools: Tools, phase: int, first: int, stop: int) -> bool:
-    return _take_part(board, job, tools, phase, first, stop)
+def take_part(board: I64s, job: Seeding, tools: Tools, home: float, phase: int, first: int, stop: int) -> bool:
+    return _take_part(board, job, tools, home, phase, first, stop)

@@ -120,10 +120,21 @@ def tree_searcher(geometry: str) -> Any:
             search.answers.tally[NON_FINITE] |= math.isinf(error)
             open_slot(pool, 0, search, query)
             limit = limit_of(pool, error)
-            nodes[0], gaps[0], top = 0, 0.0, 1
+            node = top = 0
+            while fields(tree, node)[CHILD] > 0:  # On the first way down nothing can be ruled out, so cuts will do.
+                child, beyond = int64(fields(tree, node)[CHILD]), point[fields(tree, node)[AXIS]] - tree.cuts[node]
+                node, nodes[top] = child + (beyond >= 0), child + (beyond < 0)
+                gaps[top] = -(beyond * beyond if squared else abs(beyond))  # The sign says: not yet of the box.
+                top += 1
+            nodes[top], gaps[top] = node, 0.0
+            top += 1
             while top:
                 top -= 1
-                node, gap = nodes[top], gaps[top]
+                node, gap = nodes[top], abs(gaps[top])
+                if gap > limit:
+                    continue
+                if gaps[top] < 0:
+                    gap = gap_to_box(tree, node, point)
                 while gap <= limit and fields(tree, node)[CHILD] > 0:
                     child = int64(fields(tree, node)[CHILD])
                     left_gap, right_gap = gap_to_box(tree, child, point), gap_to_box(tree, child + 1, point)

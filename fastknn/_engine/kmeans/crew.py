@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.rounds import BOARD_SIZE, DISMISSED, HELPING
+from ..._kernels.rounds import COUNTERS, DISMISSED, HELPING
 from ..._runtime import threads
 
 _NAP = 1e-4
@@ -18,8 +18,8 @@ class Crew:
 
     def __init__(self, kernel: Any, job: tuple[Any, ...], make_tools: Callable[[], Any], size: int, batch: int) -> None:
         self._kernel, self._job, self._batch = kernel.load(), job, batch
-        self._board = np.zeros(BOARD_SIZE, np.int64)
-        self._tools = [make_tools() for _ in range(size)]
+        self._board = np.zeros(COUNTERS + batch, np.int64)
+        self._tools = [(make_tools(), number / size) for number in range(size)]
         self._helpers: list[Future[Any] | None] = [None] * (size - 1)
 
     def run(self, phase: int, tasks: int) -> None:
@@ -28,9 +28,9 @@ class Crew:
         for first in range(0, tasks, self._batch):
             for number, helper in enumerate(self._helpers if tasks > 1 else ()):
                 if helper is None or (helper.done() and not helper.result()):
-                    self._helpers[number] = threads.start(self._kernel, board, job, tools[number + 1], HELPING, 0, 0)
+                    self._helpers[number] = threads.start(self._kernel, board, job, *tools[number + 1], HELPING, 0, 0)
             stop = min(first + self._batch, tasks)
-            while not self._kernel(board, job, tools[0], phase, first, stop):
+            while not self._kernel(board, job, *tools[0], phase, first, stop):
                 first = stop
                 time.sleep(_NAP)  # A helper with a task may be waiting for this core.
                 for helper in self._helpers:
