@@ -46,7 +46,7 @@ from .tile import PANEL, PanelFacts, screen
 # What a task counts.
 MOVED, SCREENED, VERIFIED = range(3)
 TALLIES = 3
-STORED_FACTS = 3
+STORED_FACTS = MOVE_FIELDS = 3
 _PanelLabels = tile_type(I32, 1, TILE_COLUMNS)
 _WORN = 1 - 2.0**-21  # Covers the rounding of a margin each time it is updated.
 _WORDS_AHEAD = 128
@@ -61,12 +61,11 @@ class Centres(NamedTuple):
 
 
 class Membership(NamedTuple):
-    """A task lists the rows that it moved, and their old labels, from the position of its first row."""
+    """A task lists its moves from the position of its first row. Other threads read that list, and never `labels`."""
 
     labels: I32s
     margins: F32s
-    moved_rows: I32s
-    moved_from: I32s
+    moves: I32s  # MOVE_FIELDS each: the row, its old label and its new one.
 
 
 class Store(NamedTuple):
@@ -88,6 +87,7 @@ class Tools(NamedTuple):
     panel: Strips  # With room for STORED_FACTS more vectors of words.
     estimates: F32s  # PANEL for each centre.
     rivals: I32s  # As many as there are centres, for each lane.
+    doubted: I32s  # As many as a task has rows.
     work: F64s  # Two rows, then a value for each centre.
 
 
@@ -158,7 +158,7 @@ def assigner(level: np.dtype) -> Any:
         for centre in range(clusters):
             centre_norm = max(centre_norm, centres.strips.norm[centre])
             centre_error = max(centre_error, centres.strips.error[centre])
-        doubted, count = members.moved_rows[first:stop], 0  # The moved rows overwrite those already dealt with.
+        doubted, count = tools.doubted, 0
         for row in range(first, stop):
             margin = margins[row] = margins[row] * float32(_WORN) - centres.wear[labels[row]]
             doubted[count] = row
@@ -210,7 +210,8 @@ def assigner(level: np.dtype) -> Any:
             for lane in range(end - start):
                 row, new = doubted[start + lane], nearest[lane]
                 old, labels[row], margins[row] = labels[row], new, new_margins[lane]
-                doubted[moved], members.moved_from[first + moved] = row, old
+                move = members.moves[(first + moved) * MOVE_FIELDS :]
+                move[0], move[1], move[2] = row, old, new
                 moved += old != new
         tally[MOVED], tally[SCREENED], tally[VERIFIED] = moved, count, verified
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba import float32, float64, int64
 
 from .._runtime.compiler import inline, kernel, variants
-from .assign import Membership
+from .assign import MOVE_FIELDS
 from .exact import Rows, row_fetcher
 from .metrics import DEFINITIONS, PARTS, Parts
 from .simd import (
@@ -83,32 +83,30 @@ def transferrer(name: str, dtype: np.dtype) -> Any:
     def transfer(
         data: Rows,
         weights: F64s,
-        members: Membership,
-        listed: int,
-        count: int,
+        moves: I32s,
         sums: Sums,
         first: int,
         stop: int,
         spare: F64s,
     ) -> None:
-        """Apply `count` moves, from position `listed` on, to clusters `first:stop`."""
+        """Apply a list of moves to clusters `first:stop`."""
         row_bytes, own = data.width * item_size, stack(int64, _BATCH)
-        for batch in range(listed, listed + count, _BATCH):
+        for batch in range(0, len(moves), _BATCH * MOVE_FIELDS):
             owned = 0
-            for at in range(batch, min(batch + _BATCH, listed + count)):
-                old, new = members.moved_from[at], members.labels[members.moved_rows[at]]
+            for at in range(batch, min(batch + _BATCH * MOVE_FIELDS, len(moves)), MOVE_FIELDS):
+                old, new = moves[at + 1], moves[at + 2]
                 own[owned] = at
                 owned += ((first <= old) & (old < stop)) | ((first <= new) & (new < stop))
             for number in range(-_AHEAD, owned):
                 if number + _AHEAD < owned:
-                    ahead = members.moved_rows[own[number + _AHEAD]]
+                    ahead = moves[own[number + _AHEAD]]
                     prefetch(weights, ahead)
                     for byte in range(0, min(row_bytes, _BYTES_AHEAD), 64):
                         prefetch(data.values, ahead * row_bytes + byte)
-                row = int64(members.moved_rows[own[number]]) if number >= 0 else 0
+                row = int64(moves[own[number]]) if number >= 0 else 0
                 if number >= 0 and weights[row]:
                     values = fetch(data, row, spare)
-                    old, new = members.moved_from[own[number]], members.labels[row]
+                    old, new = moves[own[number] + 1], moves[own[number] + 2]
                     if first <= old < stop:
                         _add_row(sums, old, values, -weights[row])
                     if first <= new < stop:

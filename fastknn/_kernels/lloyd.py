@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from .._runtime.compiler import inline, invoke, kernel
-from .assign import MOVED, TALLIES, Centres, Membership, Store, Tools
+from .assign import MOVE_FIELDS, MOVED, TALLIES, Centres, Membership, Store, Tools
 from .centres import Sums
 from .rounds import taking_part
 from .simd import F64s, I64s
@@ -34,19 +34,9 @@ def _perform(run: Run, tools: Tools, phase: int, task: int) -> None:
     rows, first = tools.packer.rows, task * run.owned[0]
     stop = min(first + run.owned[0], len(run.centres.wear) - 1)
     for listing in range(len(run.tallies) // TALLIES):
-        listed = listing * run.task_rows, run.tallies[listing * TALLIES + MOVED]
-        invoke(
-            run.transfer,
-            rows,
-            run.weights,
-            run.members,
-            listed[0],
-            listed[1],
-            run.sums,
-            first,
-            stop,
-            tools.work[: rows.width],
-        )
+        moves = run.members.moves[listing * run.task_rows * MOVE_FIELDS :]
+        moves = moves[: run.tallies[listing * TALLIES + MOVED] * MOVE_FIELDS]
+        invoke(run.transfer, rows, run.weights, moves, run.sums, first, stop, tools.work[: rows.width])
 
 
 _take_part: Any = taking_part(_perform)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _plan
-from ..._kernels.assign import MOVED, STORED_FACTS, TALLIES, Membership, Store, assigner
+from ..._kernels.assign import MOVE_FIELDS, MOVED, STORED_FACTS, TALLIES, Membership, Store, assigner
 from ..._kernels.centres import (
     MEMBERS,
     TOTALS,
@@ -55,7 +55,7 @@ class Lloyd:
         self.points, self.centres, self._once = points, centres, once
         clusters, count, stride = len(centres), points.count, padded(points.width, PARTS)
         self.labels = np.full(count, clusters, np.int32)
-        self._members = Membership(self.labels, np.empty(count, np.float32), *np.empty((2, count), np.int32))
+        self._members = Membership(self.labels, np.empty(count, np.float32), np.empty((count, MOVE_FIELDS), np.int32))
         self.sums = Sums(aligned(2 * clusters * stride, np.float64), stride, np.zeros((clusters, TOTALS)))
         self.sums.parts.fill(0.0)
         self._wear, self._drifts, self._mean = np.zeros(clusters + 1, np.float32), np.empty(clusters), np.empty(stride)
@@ -76,9 +76,9 @@ class Lloyd:
         centres = rows, metric.measure(_plan.FLOAT64), self._strips, self._wear, screen.stretch
         routines = assigner(level).load().address, transferrer(metric.name, points.dtype).load().address
         run = self._kept, centres, self._members, points.weights, self.sums, *routines, size, self._tallies, self._owned
-        self._crew = Crew(take_part, run, self._tools, self._threads, batch)
+        self._crew = Crew(take_part, run, lambda: self._tools(size), self._threads, batch)
 
-    def _tools(self) -> tuple[Any, ...]:
+    def _tools(self, task_rows: int) -> tuple[Any, ...]:
         points, screen, clusters = self.points, self._screen, len(self.centres)
         pack, packing = screen.packing(points.rows)
         estimates, rivals = aligned(padded(clusters, LANES) * PANEL, np.float32), np.empty(clusters * LANES, np.int32)
@@ -86,7 +86,15 @@ class Lloyd:
             (pack.address, screen.bias, points.metric.read(points.dtype)),
             screen.strips(PANEL, STORED_FACTS),
         )
-        return packing, *routines, panel, estimates, rivals, np.empty(2 * points.width + clusters)
+        return (
+            packing,
+            *routines,
+            panel,
+            estimates,
+            rivals,
+            np.empty(task_rows, np.int32),
+            np.empty(2 * points.width + clusters),
+        )
 
     def assign(self) -> int:
         """Label every row with its nearest centre, and return how many labels changed."""
@@ -117,7 +125,8 @@ class Lloyd:
         return parts.sum(axis=1), self.sums.totals[:, WEIGHT] + self.sums.totals[:, WEIGHT_REST]
 
     def _add_up_moves(self, rows: np.ndarray, old_labels: Any) -> None:
-        self._members.moved_rows[: len(rows)], self._members.moved_from[: len(rows)] = rows, old_labels
+        moves = self._members.moves[: len(rows)]
+        moves[:, 0], moves[:, 1], moves[:, 2] = rows, old_labels, self.labels[rows]
         self._members.margins[rows] = self._tallies[:] = 0
         self._tallies[0, MOVED] = len(rows)
         self.add_up(len(rows))
