@@ -136,7 +136,7 @@ def classify(data, labels, queries, k, truth=None):
         return [Counter(row).most_common(1)[0][0] for row in labels[faiss.knn(singles[1], singles[0], k)[1]].tolist()]
 
     def check(result):
-        votes = labels[np.argsort(_naive(queries[:4], data, "euclidean"), kind="stable")[:, :k]]
+        votes = labels[np.argsort(_naive(np.asarray(queries)[:4], data, "euclidean"), kind="stable")[:, :k]]
         assert result[:4].tolist() == [max(sorted(row), key=row.count) for row in votes.tolist()]
         return None if truth is None else f"{np.mean(result == truth):.2%} right"
 

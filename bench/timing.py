@@ -13,10 +13,6 @@ _SHORTEST_TURN = 0.02
 _OUT_OF_REACH = 2.5  # A peer this much slower than the best gets no further turns, unless a turn is short.
 
 
-def pause():
-    time.sleep(_PAUSE)
-
-
 def turn(call):
     """Return the best time of one call or, if calls are short, of several."""
     best, began = math.inf, time.perf_counter()
@@ -53,15 +49,16 @@ class Outcome:
         others = ", ".join(f"{other} {1e3 * taken:.4g}" for other, taken in self.times.items() if other != self.peer)
         notes = "; ".join(filter(None, [others, self.remark, "at the product's limit" * self.at_product_limit]))
         peer = f"{self.peer} {1e3 * self.times[self.peer]:.4g}"
-        return f"| {name} | {1e3 * self.seconds:.4g} | {peer} | {self.ratio:.1f} | {self.extra_bytes / 1e6:.0f} | {notes} |"
+        cells = name, f"{1e3 * self.seconds:.4g}", peer, f"{self.ratio:.1f}", f"{self.extra_bytes / 1e6:.0f}", notes
+        return f"| {' | '.join(cells)} |"
 
 
 HEADER = "| case | ms | fastest peer, ms | ratio | extra MB | others, ms |\n| --- | ---: | --- | ---: | ---: | --- |"
 
 
 class Match:
-    def __init__(self, contest):
-        self.contest, self.seconds, self.times = contest, math.inf, {}
+    def __init__(self, contest, pause=_PAUSE):
+        self.contest, self.seconds, self.times, self.pause = contest, math.inf, {}, pause
         contest.ours()
         tracemalloc.start()  # Kernels allocate nothing, so NumPy's arrays are all that fastknn holds.
         self.result = contest.ours()
@@ -73,9 +70,9 @@ class Match:
         for name, call in (self.contest.peers | self.contest.beside).items():
             before = self.times.get(name, math.inf)
             if name not in self.times or before < max(min(_OUT_OF_REACH * best, 5.0), 0.1):
-                pause()
+                time.sleep(self.pause)
                 self.times[name] = min(before, turn(call))
-        pause()
+        time.sleep(self.pause)
 
     def our_turn(self):
         self.seconds = min(self.seconds, turn(self.contest.ours))
