@@ -1,0 +1,13 @@
+"""Run the installed scikit-learn's tests of neighbours and k-means on our estimators. Arguments go to pytest."""
+
+import os
+import sys
+
+import pytest
+
+MODULES = ["sklearn.neighbors.tests.test_neighbors", "sklearn.cluster.tests.test_k_means"]
+
+if __name__ == "__main__":
+    # An empty configuration: this project's would not suit another's tests.
+    options = ["-c", os.devnull, "-p", "swap", "-p", "no:cacheprovider", "-q"]
+    sys.exit(pytest.main([*options, "--pyargs", *MODULES, *sys.argv[1:]]))
