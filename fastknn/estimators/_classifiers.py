@@ -22,6 +22,8 @@ def _vote_shares(queries: np.ndarray, codes: np.ndarray, weights: Any, totals: n
 
 
 class _Voting(Indexed):
+    classes_: Any
+
     def _keep_answers(self, y: np.ndarray) -> None:
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
         if self.outputs_2d_:
@@ -53,17 +55,15 @@ class KNeighborsClassifier(_Voting, IndexedNearest, neighbors.KNeighborsClassifi
     ['dog']
     """
 
-    def _voters(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def _voters(self, X: Any) -> tuple[np.ndarray, np.ndarray | None] | None:
+        """Return each row's neighbours and their weights, or None where the vote is left to scikit-learn."""
+        if self._index is None:
+            return None
         neighbours, weights = self._weighted_neighbours(X)
-        if weights is not None and callable(self.weights):
-            if not ((weights >= 0) & (weights < np.inf)).all():
-                raise ValueError(
-                    "weights returned a negative, infinite or NaN weight; does it divide by a distance of 0?"
-                )
-            if not weights.any(axis=1).all():
-                row = weights.any(axis=1).argmin()
-                raise ValueError(f"All neighbors of some sample is getting zero weights: row {row} of X has no vote")
-        return neighbours, weights
+        if weights is None or not callable(self.weights):
+            return neighbours, weights
+        countable = ((weights >= 0) & (weights < np.inf)).all() and weights.any(axis=1).all()
+        return (neighbours, weights) if countable else None
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the label that each row's neighbours elect. A tied vote goes to the smallest.
@@ -77,9 +77,9 @@ class KNeighborsClassifier(_Voting, IndexedNearest, neighbors.KNeighborsClassifi
         -------
         ndarray of shape (m,) or (m, outputs)
         """
-        if self._index is None:
+        if (voters := self._voters(X)) is None:
             return super().predict(X)
-        neighbours, weights = self._voters(X)
+        neighbours, weights = voters
         labels = [classes[winning_codes(y, len(classes), neighbours, weights)] for classes, y in self._outputs()]
         return np.column_stack(labels) if self.outputs_2d_ else labels[0]
 
@@ -95,9 +95,9 @@ class KNeighborsClassifier(_Voting, IndexedNearest, neighbors.KNeighborsClassifi
         -------
         ndarray of shape (m, classes), or a list with one for each output
         """
-        if self._index is None:
+        if (voters := self._voters(X)) is None:
             return super().predict_proba(X)
-        neighbours, weights = self._voters(X)
+        neighbours, weights = voters
         count, k = neighbours.shape
         votes, totals = (1.0, np.full(count, float(k))) if weights is None else (weights, weights.sum(axis=1))
         queries = np.arange(count)[:, np.newaxis]

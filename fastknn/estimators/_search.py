@@ -37,6 +37,7 @@ class Indexed(NeighborsBase):
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         self._index = None
+        self.__dict__.pop("_fit_method", None)  # A fit that fails leaves the estimator unfitted.
         if self._metric_is_passed_on() or isinstance(X, KDTree | BallTree) or issparse(X):
             return super()._fit(X, y)
         if isinstance(X, NeighborsBase):
@@ -185,6 +186,7 @@ class IndexedWithin(Indexed):
             Only with `return_distance`.
         indices : ndarray of shape (m,), dtype object
         """
+        require_fitted(self, "_fit_method")
         if self._index is None or (sort_results and not return_distance):
             return super().radius_neighbors(X, radius, return_distance, sort_results)
         found = self._ask(self._index.query_radius, X, self.radius if radius is None else radius)
