@@ -72,6 +72,16 @@ def test_predict_gives_the_labels_in_any_form(name, dtype):
     assert model.score(grid) == pytest.approx(-model.inertia_, rel=1e-12)
 
 
+@pytest.mark.parametrize("row_scale", [0.0, 1e-300, 1e-30, 1.0, 1e30, 1e300])
+@pytest.mark.parametrize("centre_scale", [1e-300, 1.0, 1e30, 1e300])
+def test_predict_is_a_search_of_the_centres_at_any_scale_and_batch_size(row_scale, centre_scale):
+    model = fk.KMeans(6, random_state=0).fit(X)
+    model.cluster_centers_, rows = model.cluster_centers_ * centre_scale, X * row_scale
+    expected = fk.knn(model.cluster_centers_, rows, k=1)[1].ravel()
+    assert_array_equal(model.predict(rows), expected)
+    assert_array_equal(model.predict(rows[:9]), expected[:9])
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_sparse_rows_are_passed_on(name):
     ours, theirs = (getattr(lib, name)(6, random_state=0).fit(sparse.csr_array(X)) for lib in (fk, cluster))

@@ -3,16 +3,19 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.cluster._kmeans import _BaseKMeans, _labels_inertia_threadpool_limit
 from sklearn.utils import check_array
 from sklearn.utils.validation import _check_sample_weight
 
-from .._inputs import as_weights
+from .._engine.kmeans.lloyd import Lloyd
+from .._engine.kmeans.points import Points
+from .._inputs import as_matching_rows, as_weights, require_finite
 from .._runtime.threads import get_num_threads
 from ..distances import pairwise_distances
 from ..search import search_arrays
 from ._validation import checked_rows, require_fitted
+
+_FEW_ROWS = 200  # Up to here a search, which gives the same labels, is done before Lloyd's assignment is set up.
 
 
 def row_weights(sample_weight: Any, rows: Any) -> np.ndarray | None:
@@ -23,15 +26,35 @@ def row_weights(sample_weight: Any, rows: Any) -> np.ndarray | None:
     )
 
 
+def lloyd_at(centres: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> Lloyd:
+    """Return a run that is ready to assign finite `rows` to `centres`."""
+    return Lloyd(Points(rows, weights, spherical=False), np.array(centres, np.float64, order="C"))
+
+
+def _assigned(rows: np.ndarray, centres: np.ndarray, weights: np.ndarray | None) -> Lloyd:
+    centres = as_matching_rows(centres, "cluster_centers_", rows.shape[1], "X")  # Users set this attribute.
+    require_finite(centres, "cluster_centers_")
+    require_finite(rows, "X")
+    lloyd = lloyd_at(centres, rows, weights)
+    lloyd.assign()
+    return lloyd
+
+
+def nearest_centres(rows: Any, centres: np.ndarray) -> np.ndarray:
+    if not isinstance(rows, np.ndarray):
+        return assign(rows, centres)[0]
+    if len(rows) > _FEW_ROWS:
+        return _assigned(rows, centres, None).labels
+    return search_arrays(centres, rows, 1, "euclidean", {}, names=("cluster_centers_", "X"))[1].ravel().astype(np.int32)
+
+
 def assign(rows: Any, centres: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, float]:
     """Return each row's nearest centre, and the weighted sum of the squared distances to them."""
-    if issparse(rows):
+    if not isinstance(rows, np.ndarray):
         shares = np.ones(rows.shape[0], rows.dtype) if weights is None else weights.astype(rows.dtype)
         return _labels_inertia_threadpool_limit(rows, shares, centres, get_num_threads())
-    distances, labels = search_arrays(centres, rows, 1, "euclidean", {}, names=("cluster_centers_", "X"))
-    with np.errstate(over="ignore"):
-        costs = np.square(distances, out=distances).ravel()
-        return labels.ravel().astype(np.int32), float((costs if weights is None else costs * weights).sum())
+    lloyd = _assigned(rows, centres, weights)
+    return lloyd.labels, lloyd.points.inertia(lloyd.centres, lloyd.labels)
 
 
 class Centred(_BaseKMeans):
@@ -62,7 +85,7 @@ class Centred(_BaseKMeans):
         -------
         ndarray of shape (m,), int32
         """
-        return assign(self._check_test_data(X), self.cluster_centers_)[0]
+        return nearest_centres(self._check_test_data(X), self.cluster_centers_)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the weighted sum of the rows' squared distances to their nearest centres.

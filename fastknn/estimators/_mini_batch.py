@@ -4,13 +4,12 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csc_array
 from sklearn import cluster
 from sklearn.utils import check_array, check_random_state
 
 from .._inputs import require_finite
 from ..clustering import kmeans_plusplus
-from ._centres import Centred, assign, row_weights
+from ._centres import Centred, assign, lloyd_at, row_weights
 from ._validation import check_parameters, checked_rows
 
 
@@ -54,14 +53,12 @@ class MiniBatchKMeans(Centred, cluster.MiniBatchKMeans):
 
     def _step(self, batch: np.ndarray, weights: np.ndarray, random: Any) -> float:
         """Move each centre to the mean of all the rows that it has been given. Return the batch's inertia before."""
-        centres, reassigning = self.cluster_centers_, self._random_reassign()
-        labels, inertia = assign(batch, centres, weights)
-        members = csc_array((weights, labels, np.arange(len(batch) + 1, dtype=np.int32)), (len(centres), len(batch)))
-        sums, gained = members @ batch, np.bincount(labels, weights, len(centres))
+        lloyd, reassigning = lloyd_at(self.cluster_centers_, batch, weights), self._random_reassign()
+        (sums, gained), centres = lloyd.batch_sums(), lloyd.centres
+        inertia = lloyd.points.inertia(centres, lloyd.labels)
         self._counts = self._counts + gained
-        sums -= gained[:, np.newaxis] * centres
-        sums /= np.where(gained, self._counts, 1.0)[:, np.newaxis]
-        self.cluster_centers_ = (centres + sums).astype(centres.dtype, copy=False)
+        moves = (sums - gained[:, np.newaxis] * centres) / np.where(gained, self._counts, np.inf)[:, np.newaxis]
+        self.cluster_centers_ = (centres + moves).astype(self.cluster_centers_.dtype, copy=False)
         if reassigning:
             self._restart_starved_centres(batch, random)
         self.n_steps_ += 1

@@ -32,13 +32,17 @@ def check_parameters(estimator: Any) -> None:
 
 def checked_rows(estimator: Any, X: Any, fitting: bool = False) -> Any:
     """Return an array or a CSR matrix. Its width and column names are recorded if `fitting`, and else compared."""
-    framed = hasattr(X, "columns")
-    array = np.asarray(X) if type(X) is list or (framed and not (fitting and hasattr(X, "sparse"))) else X
+    array, columns = X, None
+    if type(X) is list:
+        array = np.asarray(X)
+    elif hasattr(X, "to_numpy") and hasattr(X, "columns") and not (fitting and hasattr(X, "sparse")):
+        array, columns = X.to_numpy(), list(X.columns)
     if not (type(array) is np.ndarray and array.ndim == 2 and array.size and array.dtype.char in "fdBbhHiIlLqQ?"):
         return validate_data(estimator, X, reset=fitting, **_LENIENT)
     if fitting:
         estimator.n_features_in_ = array.shape[1]
-    if framed or hasattr(estimator, "feature_names_in_") or array.shape[1] != getattr(estimator, "n_features_in_", 0):
+    names = estimator.feature_names_in_.tolist() if hasattr(estimator, "feature_names_in_") else None
+    if columns != names or array.shape[1] != getattr(estimator, "n_features_in_", 0):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
     return array
 
