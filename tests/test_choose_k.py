@@ -1,9 +1,7 @@
 """choose_k, and the estimators that wrap it."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,6 +31,7 @@ def grid_search(estimator, X, y, cv, ks=KS):
     return model_selection.GridSearchCV(estimator, {"n_neighbors": ks}, cv=cv, refit=False).fit(X, y)
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("tied", [False, True])
 def test_leave_one_out_accuracy_is_that_of_refitting_without_each_row(weights, tied):
@@ -167,11 +166,8 @@ def test_cv_estimators_refuse_what_choose_k_cannot_search():
         fk.KNeighborsClassifierCV(metric="precomputed").fit(X, y)
 
 
-def test_letter_scores_equal_those_of_fitting_each_k():
-    path = Path(os.environ.get("FASTKNN_DATA", ""), "letter.npz")
-    if not path.is_file():
-        pytest.skip("set FASTKNN_DATA to a folder that holds letter.npz")
-    with np.load(path) as letter:
+def test_letter_scores_equal_those_of_fitting_each_k(data_folder):
+    with np.load(data_folder / "letter.npz") as letter:
         X, y = letter["X"], letter["y"]
     search = grid_search(fk.KNeighborsClassifier(), X, y, 5, [1, 4, 30])
     assert_array_equal(fk.choose_k(X, y, cv=5).scores[[0, 3, 29]], search.cv_results_["mean_test_score"])

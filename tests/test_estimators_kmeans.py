@@ -55,6 +55,11 @@ def test_a_stream_gives_scikit_learns_fit(containers):
         assert_same_fit(*models)
 
 
+def test_a_batch_that_overflows_is_refused():
+    with pytest.raises(ValueError, match="overflow"):
+        fk.MiniBatchKMeans(1, init=[[0.0]]).partial_fit(np.full((9, 1), 1e308))
+
+
 def test_inertia_is_estimated_without_labels():
     ours, theirs = (lib.MiniBatchKMeans(6, random_state=0, compute_labels=False).fit(X) for lib in (fk, cluster))
     assert ours.inertia_ == pytest.approx(theirs.inertia_)

@@ -28,7 +28,7 @@ def row_weights(sample_weight: Any, rows: Any) -> np.ndarray | None:
 
 def lloyd_at(centres: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> Lloyd:
     """Return a run that is ready to assign finite `rows` to `centres`."""
-    return Lloyd(Points(rows, weights, spherical=False), np.array(centres, np.float64, order="C"))
+    return Lloyd(Points(rows, weights, spherical=False), np.array(centres, np.float64, order="C"), once=True)
 
 
 def _assigned(rows: np.ndarray, centres: np.ndarray, weights: np.ndarray | None) -> Lloyd:

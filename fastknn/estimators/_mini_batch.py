@@ -55,6 +55,8 @@ class MiniBatchKMeans(Centred, cluster.MiniBatchKMeans):
         """Move each centre to the mean of all the rows that it has been given. Return the batch's inertia before."""
         lloyd, reassigning = lloyd_at(self.cluster_centers_, batch, weights), self._random_reassign()
         (sums, gained), centres = lloyd.batch_sums(), lloyd.centres
+        if not np.isfinite(sums).all():
+            raise ValueError("a batch's sums overflow float64; scale X or sample_weight down")
         inertia = lloyd.points.inertia(centres, lloyd.labels)
         self._counts = self._counts + gained
         moves = (sums - gained[:, np.newaxis] * centres) / np.where(gained, self._counts, np.inf)[:, np.newaxis]
