@@ -24,17 +24,19 @@ def _refuse_columns_that_are_not_numbers(frame: Any, name: str) -> bool:
     return plain
 
 
+def _is_real(kind: type) -> bool:
+    return issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, complex | np.complexfloating)
+
+
 def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
     if array.size and array.shape[1:] in ((), (1,)) and np.ndim(array.flat[0]) == 1:
         return as_numbers(list(array.flat), name)  # A column that holds one vector in each cell.
-    kinds = set(map(type, array.flat))
-    if all(issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, complex) for kind in kinds):
-        return array.astype(np.float64)
-    at, value = next(
-        (at, value)
-        for at, value in np.ndenumerate(array)
-        if not isinstance(value, numbers.Number | np.bool_) or isinstance(value, complex)
-    )
+    if all(map(_is_real, set(map(type, array.flat)))):
+        try:
+            return array.astype(np.float64)
+        except OverflowError as error:
+            raise ValueError(f"{name} has a number too large for float64; scale it down") from error
+    at, value = next((at, value) for at, value in np.ndenumerate(array) if not _is_real(type(value)))
     where = f"row {at[0]}, column {columns[at[1]]!r}" if columns is not None else f"position {at}"
     if isinstance(value, str | bytes):
         raise TypeError(f"{name} has text ({value!r}) at {where}; encode it as numbers or drop that column")
@@ -43,7 +45,7 @@ def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """Return an array of bools, integers or floats in any layout, without a copy where there need be none."""
-    if type(data) is np.ndarray and data.dtype.char in "fdBbhHiIlLqQe?":
+    if type(data) is np.ndarray and data.dtype.char in "fdBbhHiIlLqQe":
         return data
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
@@ -66,6 +68,8 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         held = {"U": "text", "S": "text", "T": "text", "c": "complex numbers", "O": f"a {type(data).__name__}"}
         raise TypeError(f"{name} holds {held.get(array.dtype.kind, array.dtype)}; pass an array of real numbers")
+    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        return array.view(np.uint8) != 0  # Kernels read a bool's byte, and Pillow, for one, stores True as 255.
     return array.astype(np.float64) if array.dtype.itemsize > 8 else array
 
 
@@ -73,7 +77,7 @@ def as_rows(data: Any, name: str) -> np.ndarray:
     """Return a 2-D array with at least one column."""
     array = as_numbers(data, name)
     if array.ndim != 2:
-        advice = f"; for a single column, pass {name}.reshape(-1, 1)" if array.ndim == 1 else ""
+        advice = f"; pass {name}.reshape(-1, 1) for one column, or [{name}] for one row" if array.ndim == 1 else ""
         raise ValueError(f"{name} must be 2-dimensional, one row for each point, but has shape {array.shape}{advice}")
     if not array.shape[1]:
         raise ValueError(f"{name} has no columns; it needs at least one")
@@ -85,11 +89,13 @@ def column_names(data: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def as_matching_rows(data: Any, name: str, width: int, other: str, names: list[str] | None = None) -> np.ndarray:
-    """Return rows as wide as those of `other`, whose columns are `names`. A 1-D array is one row."""
+def as_matching_rows(
+    data: Any, name: str, width: int, other: str, names: list[str] | None = None, vector_is_row: bool = True
+) -> np.ndarray:
+    """Return rows as wide as those of `other`, whose columns are `names`."""
     array = as_numbers(data, name)
     if array.ndim != 2:
-        array = as_rows(array[np.newaxis] if array.ndim == 1 else array, name)
+        array = as_rows(array[np.newaxis] if array.ndim == 1 and vector_is_row else array, name)
     if array.shape[1] != width:
         raise ValueError(f"{name} has {array.shape[1]} columns and {other} has {width}; they need the same number")
     if names and (given := column_names(data)) and given != names and sorted(given) == sorted(names):
@@ -139,9 +145,12 @@ def require_finite(array: np.ndarray, name: str, allow_nan: bool = False) -> Non
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = None
+    if count is None or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, got {value!r}")
-    count = operator.index(value)
     if count < least:
         raise ValueError(f"{name} must be at least {least}, got {count}")
     return count

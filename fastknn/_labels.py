@@ -1,5 +1,6 @@
 """Labels of any type as small integers, and back."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,17 @@ def _as_vector(labels: Any, name: str, count: int) -> np.ndarray:
     if np.ma.is_masked(labels):
         raise ValueError(f"{name} has masked labels; fill them in or drop their rows")
     kinds = set(map(type, labels)) if isinstance(labels, list | tuple) else set()
-    if tuple in kinds or (len(kinds) > 1 and any(issubclass(kind, str | bytes) for kind in kinds)):
-        array = np.fromiter(labels, object, len(labels))  # NumPy would unpack the tuples, or spell numbers as text.
-    else:
-        array = np.asarray(labels)
+    wanted = f"{name} must have one label for each of the {count} rows of X"
+    # NumPy would unpack tuples, spell numbers as text, and round integers that no one dtype holds.
+    as_objects = any(issubclass(kind, tuple) or (len(kinds) > 1 and issubclass(kind, str | bytes)) for kind in kinds)
+    try:
+        array = np.fromiter(labels, object, len(labels)) if as_objects else np.asarray(labels)
+    except ValueError as error:
+        raise ValueError(f"{wanted}, but holds sequences of different lengths") from error
+    if array.dtype.kind == "f" and any(issubclass(kind, Integral) for kind in kinds) and abs(array).max() >= 2**53:
+        array = np.fromiter(labels, object, len(labels))
     if array.shape not in ((count,), (count, 1)):
-        raise ValueError(f"{name} must have one label for each of the {count} rows of X, but has shape {array.shape}")
+        raise ValueError(f"{wanted}, but has shape {array.shape}")
     return array.reshape(count)
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -145,9 +145,8 @@ def _scatter(arrays: Sequence[np.ndarray], full: bool) -> np.ndarray:
     mean = origin + sum(np.subtract(view, origin, order="C").sum(axis=0) for view in views) / count
     centred = (np.subtract(view, mean, order="C") for view in views)
     # einsum, unlike BLAS, gives the same bits for any number of threads.
-    return sum(np.einsum("ij,ik->jk" if full else "ij,ij->j", block, block) for block in centred) / np.float64(
-        count - 1
-    )
+    total = sum(np.einsum("ij,ik->jk" if full else "ij,ij->j", block, block) for block in centred)
+    return np.asarray(total) / (count - 1)
 
 
 def _inverse_variances(given: Any, arrays: Sequence[np.ndarray], searching: bool) -> np.ndarray:
@@ -161,15 +160,29 @@ def _inverse_variances(given: Any, arrays: Sequence[np.ndarray], searching: bool
         return 1 / variances
 
 
-def _inverse_covariance(given: Any, arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _is_semidefinite(matrix: np.ndarray) -> bool:
+    """Allow for the rounding of a product such as `L.T @ L` in float32."""
+    if not np.isfinite(matrix).all():
+        return False
+    eigenvalues = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)
+    return bool(eigenvalues[0] >= -1e-5 * eigenvalues[-1])
+
+
+def _inverse_covariance(given: Any, arrays: Sequence[np.ndarray], searching: bool) -> np.ndarray:
     width = arrays[0].shape[1]
     if given is None:
         if sum(map(len, arrays)) <= width:
             raise ValueError(f"more than {width} rows are needed to estimate VI for {width} columns; pass VI instead")
-        given = np.linalg.inv(_scatter(arrays, full=True)).T
+        try:
+            given = np.linalg.inv(_scatter(arrays, full=True)).T
+        except np.linalg.LinAlgError as error:
+            advice = "drop the columns that are constant or follow from others, or pass VI"
+            raise np.linalg.LinAlgError(f"the covariance of the rows has no inverse; {advice}") from error
     matrix = np.array(np.atleast_2d(as_numbers(given, "VI")), np.float64, order="C")
     if matrix.shape != (width, width):
         raise ValueError(f"VI must have shape {(width, width)}, not {matrix.shape}")
+    if searching and not _is_semidefinite(matrix):
+        raise ValueError("VI must be finite and positive semidefinite; if it was estimated, drop dependent columns")
     return matrix.ravel()
 
 
@@ -190,8 +203,12 @@ def resolve(
     if name == "seuclidean":
         return Metric("euclidean", width, _inverse_variances(parameters.get("V"), arrays, searching))
     if name == "mahalanobis":
-        return Metric(name, width, _inverse_covariance(parameters.get("VI"), arrays))
+        # In a search only rounding can make the form negative. Elsewhere its root is NaN, as in SciPy.
+        matrix = _inverse_covariance(parameters.get("VI"), arrays, searching)
+        return Metric(name, width, matrix, 0.0 if searching else math.nan)
     if name == "minkowski":
+        if not isinstance(parameters.get("p", 2), SupportsFloat):
+            raise TypeError(f"p must be a number, got {parameters['p']!r}")
         p = float(parameters.get("p", 2))
         if not p > 0:
             raise ValueError(f"p must be greater than 0, got {p}")

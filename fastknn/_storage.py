@@ -61,6 +61,10 @@ def save(path: Any, metric: Metric, algorithm: str, names: list[str] | None, she
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # The draft's name means nothing.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

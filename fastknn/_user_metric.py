@@ -2,6 +2,8 @@
 
 import hashlib
 import inspect
+import itertools
+import traceback
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaWarning
 
 from . import _plan
@@ -29,23 +32,24 @@ def _names_used(code: types.CodeType) -> Iterator[str]:
             yield from _names_used(constant)
 
 
-def _frozen_form(value: Any, names: Sequence[str], seen: set[int]) -> Any:
-    """Return a stand-in that changes whenever what Numba would freeze of `value` does."""
+def _frozen_form(value: Any, names: Sequence[str], seen: set[int], held: list[Any]) -> Any:
+    """Return a stand-in that changes whenever what Numba would freeze of `value` does, for as long as `held` lives."""
     if isinstance(value, types.ModuleType):
         if id(value) in seen:
             return None
         found = vars(value)
-        return [_frozen_form(found[name], names, seen | {id(value)}) for name in names if name in found]
+        return [_frozen_form(found[name], names, seen | {id(value)}, held) for name in names if name in found]
     if isinstance(value, np.ndarray | np.generic | tuple | str | bytes | int | float | complex):
         return value
+    held.append(value)  # So that no other object gets its id.
     return id(value)  # Numba compiles no other mutable value, and functions are replaced, not changed.
 
 
-def _fingerprint(function: Any, extra: tuple[Any, ...]) -> bytes:
+def _fingerprint(function: Any, extra: tuple[Any, ...], held: list[Any]) -> bytes:
     names = sorted(set(_names_used(function.__code__)))
     captured = [function.__globals__[name] for name in names if name in function.__globals__]
     captured += [cell.cell_contents for cell in function.__closure__ or ()]
-    forms = [_frozen_form(value, names, set()) for value in (*captured, *extra)]
+    forms = [_frozen_form(value, names, set(), held) for value in (*captured, *extra)]
     return hashlib.sha256(serialize.dumps(forms)).digest()
 
 
@@ -55,16 +59,26 @@ def _compile(function: Any, parameters: dict[str, Any], dtype: np.dtype) -> Any:
     bound.apply_defaults()
     if bound.kwargs:
         raise TypeError("it has keyword-only arguments")
-    extra = bound.args[2:]
-    key = (plain.__code__, id(function) if plain is not function else 0, dtype, _fingerprint(plain, extra))
-    if key not in _compiled:
-        if len(_compiled) >= _REMEMBERED:
-            _compiled.clear()
-        _compiled[key] = None, function  # Holding the function keeps the ids in its key from being used again.
-        jitted = function if plain is not function else numba.njit(boundscheck=True, error_model="numpy")(function)
-        with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-            _compiled[key] = user_measurer(jitted, extra, dtype).load(), function
-    return _compiled[key][0]
+    extra, held = bound.args[2:], [function]
+    key = (plain.__code__, id(function) if plain is not function else 0, dtype, _fingerprint(plain, extra, held))
+    with global_compiler_lock:  # Other threads wait for the kernel. This lock is safe across a fork.
+        if key not in _compiled:
+            if len(_compiled) >= _REMEMBERED:
+                _compiled.clear()
+            jitted = function if plain is not function else numba.njit(boundscheck=True, error_model="numpy")(function)
+            try:
+                with warnings.catch_warnings(action="ignore", category=NumbaWarning):
+                    _compiled[key] = user_measurer(jitted, extra, dtype).load(), held
+            except Exception:  # Not Ctrl-C, after which the next call tries again.
+                _compiled[key] = None, held
+                raise
+        return _compiled[key][0]
+
+
+def _levels_to_the_caller() -> int:
+    """Return the `stacklevel` at which a warning points at the user's own line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return sum(1 for _ in itertools.takewhile(lambda module: module.startswith(f"{__package__}."), modules))
 
 
 class UserMetric(Metric):
@@ -90,7 +104,7 @@ class UserMetric(Metric):
                 _reported.add(identity)
                 reason = " ".join(str(error).split())[:300]
                 message = f"Numba cannot compile the metric {self._function!r}, so it runs slowly in Python: {reason}"
-                warnings.warn(message, RuntimeWarning, stacklevel=5)
+                warnings.warn(message, RuntimeWarning, stacklevel=_levels_to_the_caller())
             return None
 
     @property
@@ -104,6 +118,7 @@ class UserMetric(Metric):
         return copy_row.load().address
 
     def measure(self, dtype: np.dtype) -> int:
+        assert self._kernel
         return self._kernel.address
 
     def measure_in_python(self, query: np.ndarray, rows: np.ndarray) -> list[float]:

@@ -23,7 +23,7 @@ def _operands(left: Any, right: Any, names: tuple[str, str], metric: MetricLike)
         first = as_rows(left, names[0])
         if right is None or right is left:
             return [first]
-        return [first, as_matching_rows(right, names[1], first.shape[1], names[0], column_names(left))]
+        return [first, as_matching_rows(right, names[1], first.shape[1], names[0], column_names(left), False)]
     except (TypeError, ValueError):
         arrays = [np.asarray(each) for each in (left, right) if each is not None] if callable(metric) else []
         if arrays and all(a.ndim == 2 and a.dtype.kind in "OUSTc" and a.shape[1] == arrays[0].shape[1] for a in arrays):

@@ -57,6 +57,10 @@ def silhouette_samples(
         return np.nan_to_num((other - own) / np.maximum(own, other))
 
 
+def _sample(count: int, sample_size: int, random_state: RandomLike) -> np.ndarray:
+    return as_random(random_state).permutation(count)[: as_count(sample_size, "sample_size")]
+
+
 def silhouette_score(
     X: ArrayLike,
     labels: ArrayLike,
@@ -85,7 +89,7 @@ def silhouette_score(
     """
     if sample_size is not None:
         array: Any = X.tocsr() if hasattr(X, "tocsr") else as_rows(X, "X")
-        rows = as_random(random_state).permutation(array.shape[0])[: as_count(sample_size, "sample_size")]
+        rows = _sample(array.shape[0], sample_size, random_state)
         labels = encode_labels(labels, "labels", array.shape[0])[1][rows]
         X = array[rows][:, rows] if metric == "precomputed" else array[rows]
     return float(silhouette_samples(X, labels, metric=metric, progress=progress, **kwds).mean())
@@ -101,7 +105,7 @@ class ClusterChoice(NamedTuple):
     ks : ndarray of int
         The numbers tried, ascending.
     inertias, silhouettes : ndarray of float64
-        One for each of `ks`. One cluster has no silhouette, and gets NaN.
+        One for each of `ks`. The silhouette is NaN where the rows scored lie in one cluster, or each in its own.
     """
 
     best_k: int
@@ -144,12 +148,13 @@ def choose_n_clusters(
     if not len(tried) or not 1 < tried[-1] < len(array):
         raise ValueError(f"ks must reach at least 2 and stay below the {len(array)} rows of X, got {tried.tolist()}")
     inertias, silhouettes = np.full((2, len(tried)), np.nan)
+    rows = slice(None) if sample_size is None else _sample(len(array), sample_size, random_state)
     for at, k in enumerate(tried):
         fit = kmeans(array, k, metric=metric, random_state=random_state, refine=refine, **options)
         inertias[at] = fit.inertia
-        if fit.labels.min() < fit.labels.max():
-            scoring = {"metric": metric, "sample_size": sample_size, "random_state": random_state}
-            silhouettes[at] = silhouette_score(array, fit.labels, **scoring)  # type: ignore[arg-type]
+        labels = fit.labels[rows]
+        if 1 < np.count_nonzero(np.bincount(labels)) < len(labels):
+            silhouettes[at] = silhouette_score(array[rows], labels, metric=metric)
     if np.isnan(silhouettes).all():
-        raise ValueError("X has only one distinct row, so no number of clusters has a silhouette")
+        raise ValueError("no number of clusters has a silhouette: X has one distinct row, or sample_size is too small")
     return ClusterChoice(int(tried[np.nanargmax(silhouettes)]), tried, inertias, silhouettes)

@@ -25,7 +25,8 @@ def _centred(rows, w):
 
 
 def _haversine(u, V):
-    north, east = np.sin((u - V) / 2).T ** 2
+    """Differences are rounded as in a float64 loop: across the date line, that rounding is all that is left."""
+    north, east = np.sin((u.astype(float) - V.astype(float)).astype(np.longdouble) / 2).T ** 2
     return 2 * np.arcsin(np.sqrt(np.clip(north + np.cos(u[0]) * np.cos(V[:, 0]) * east, 0, 1)))
 
 
@@ -66,6 +67,8 @@ def assert_distances(found, A, B, metric="euclidean", **parameters):
         size = 1.0
     if metric == "jensenshannon":  # The root of a sum that cancels: near 0, only its square has digits.
         found, expected = found**2, expected**2
+    if metric == "haversine":  # Near the antipode, only the chord has all its digits.
+        found, expected = np.sin(found / 2), np.sin(expected / 2)
     allowed = (1e-5 if found.dtype == np.float32 else 1e-12) * size + np.shape(A)[1] * 4 * limits.smallest_subnormal
     ours, theirs = (np.clip(np.asarray(each, np.longdouble), limits.min, limits.max) for each in (found, expected))
     right = (abs(ours - theirs) <= allowed) | (np.isnan(ours) & np.isnan(theirs))

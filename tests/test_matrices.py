@@ -116,6 +116,16 @@ def test_metrics_that_ignore_scale_do_so_at_the_ends_of_the_range(metric, scale)
     np.testing.assert_allclose(fk.cdist(A * scale, B * scale, metric), scipy_distance.cdist(A, B, metric), rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("metric", "options"), [("euclidean", {}), ("sqeuclidean", {}), ("manhattan", {}), ("minkowski", {"p": 3})]
+)
+def test_a_gap_beyond_the_range_counts_only_by_its_weight(metric, options):
+    A = np.array([[1.5e308, 1.0], [1e200, 1e-200]])
+    for w in [0.0, 1.0], [0.01, 1.0]:
+        weights = np.array(w)
+        naive.assert_distances(fk.cdist(A, -A, metric, w=weights, **options), A, -A, metric, w=weights, **options)
+
+
 def test_scipy_aliases():
     for alias, described in scipy_distance._METRIC_ALIAS.items():
         X = sample(described.canonical_name, 14, 0)

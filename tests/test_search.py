@@ -175,6 +175,14 @@ def test_scales_come_from_the_rows_and_never_from_the_queries(metric):
         np.testing.assert_array_equal(indices, expected[1])
 
 
+def test_rows_that_a_singular_vi_cannot_tell_apart_are_nearest():
+    direction, steps = np.array([0.1, 0.7, 0.3]), R(0).random((50, 1))
+    X = np.vstack([[[1.0, 1.0, 1.0]], steps * [3.0, 0.0, -1.0]])
+    distances, indices = fk.knn(X, np.zeros(3), 51, "mahalanobis", VI=np.outer(direction, direction))
+    assert indices[0, -1] == 0
+    np.testing.assert_allclose(distances[0, :-1], 0, atol=1e-7)
+
+
 def test_argmin_min_along_both_axes():
     A, B = make_rows("ties", 0, 30, 3), make_rows("ties", 1, 50, 3)
     matrix = naive.distances(A, B, "manhattan").astype(float)

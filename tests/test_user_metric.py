@@ -3,6 +3,7 @@
 import functools
 import pickle
 import types
+import warnings
 
 import naive
 import numba
@@ -115,6 +116,20 @@ def test_a_function_is_compiled_once_and_a_small_job_never(monkeypatch):
 
 
 @pytest.mark.usefixtures("compiled")
+def test_ctrl_c_during_a_compile_does_not_leave_the_function_slow(monkeypatch):
+    def interrupted(*job):
+        raise KeyboardInterrupt
+
+    def total(u, v):
+        return u[0] + v[0]
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_user_metric, "user_measurer", interrupted)
+        fk.cdist(ONE, THREE, total)
+    assert _user_metric.UserMetric(total, {}, [ONE], 1).compiled
+
+
+@pytest.mark.usefixtures("compiled")
 def test_a_function_that_numba_has_already_wrapped():
     assert_same([fk.cdist(QUERIES, X, numba.njit(uphill))], [scipy_distance.cdist(QUERIES, X, uphill)])
 
@@ -136,8 +151,8 @@ class Gap:
 def test_what_cannot_be_compiled_still_works_and_says_so_once(function):
     expected = scipy_distance.cdist(QUERIES, X, "cityblock")
     with pytest.warns(RuntimeWarning, match="cannot compile") as caught:
+        assert_same(fk.Index(X, function).query(QUERIES, 3), naive.nearest(expected, 3))
         assert_same([fk.cdist(QUERIES, X, function)], [expected])
-        assert_same(fk.knn(X, QUERIES, 3, function), naive.nearest(expected, 3))
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -153,7 +168,6 @@ def test_an_error_in_the_function_reaches_the_caller():
 
 
 @pytest.mark.usefixtures("either_way")
-@pytest.mark.filterwarnings("ignore:Numba cannot compile")
 def test_a_function_that_writes_to_its_arguments_changes_nothing():
     def scribbles(u, v):
         u[0] -= v[0]
@@ -161,7 +175,9 @@ def test_a_function_that_writes_to_its_arguments_changes_nothing():
         return abs(u[0])
 
     rows, queries = X.copy(), QUERIES.copy()
-    assert_same([fk.cdist(queries, rows, scribbles), rows, queries], [abs(QUERIES[:, :1] - X[:, 0]), X, QUERIES])
+    with warnings.catch_warnings(action="ignore"):  # Numba refuses it, because it is given read-only rows.
+        found = fk.cdist(queries, rows, scribbles)
+    assert_same([found, rows, queries], [abs(QUERIES[:, :1] - X[:, 0]), X, QUERIES])
 
 
 @pytest.mark.usefixtures("either_way")

@@ -1,5 +1,6 @@
 """Mean distances from each row to each cluster, reduced from blocks of the matrix while they are in the cache."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from .._runtime.progress import Progress
 from .matrix import entry_cost, fill_block, is_tiled
 
 _BAND, _STRETCH = 128, 768  # Fixed, so that the order of the sums does not depend on the threads.
+# The power of the rows' scale that each distance grows with.
+_DEGREES = dict.fromkeys(("euclidean", "manhattan", "chebyshev", "minkowski"), 1) | {
+    "sqeuclidean": 2,
+    "inner_product": 2,
+}
+
+
+def _bring_into_range(metric: Metric, rows: np.ndarray) -> None:
+    """Scale rows in place, which changes no silhouette, if sums of their distances could overflow or lose digits."""
+    if rows.dtype.char == "d" and metric.name in _DEGREES:
+        exponent, most = math.frexp(max(rows.max(), -rows.min()))[1], 900 // _DEGREES[metric.name]
+        if abs(exponent) > most:
+            np.ldexp(rows, most * (exponent > 0) - exponent, out=rows)
 
 
 def _distances(metric: Any, left: np.ndarray, right: np.ndarray, tiled: bool, room: np.ndarray) -> np.ndarray:
@@ -26,6 +40,7 @@ def mean_distances(metric: Metric, array: np.ndarray, codes: np.ndarray, progres
     """Return, for each row, the mean distance to the rest of its cluster and that to the nearest other cluster."""
     count, order, sizes = len(array), np.argsort(codes, kind="stable"), np.bincount(codes)
     grouped, codes, starts = array[order], codes[order], np.cumsum(sizes) - sizes
+    _bring_into_range(metric, grouped)
     tiled, means = is_tiled(metric, count, count, _plan.FLOAT64), np.empty((2, count))
 
     def reduce_band(band: slice) -> None:

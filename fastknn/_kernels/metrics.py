@@ -16,6 +16,7 @@ from .simd import lane_max, lane_numbers, lane_sum, load, popcount, reinterpret,
 PARTS = 8
 Parts = vector_type("float64", PARTS)
 _SAFE_LOW, _SAFE_HIGH = 1e-280, 1e300  # Between these, a sum has lost nothing to underflow or overflow.
+_LARGEST = float(np.finfo(np.float64).max)
 _EXPONENT_BITS = 0x7FF << 52
 
 # Geometries: the norm, or the product, that a screen measures. A metric without one is always computed exactly.
@@ -64,10 +65,21 @@ def _largest(term: Any) -> Any:
     return _over_columns(inline(term), _larger, finish)
 
 
+@inline
+def _gaps_in(unit: float, a: Any, b: Any) -> Any:
+    """Divide first only where the difference overflows: elsewhere the quotients might."""
+    return select(abs(a - b) < np.inf, (a - b) / unit, a / unit - b / unit)
+
+
+@inline
+def _gap_in(unit: float, a: float, b: float) -> float:
+    return (a - b) / unit if abs(a - b) < np.inf else a / unit - b / unit
+
+
 # `unit` is 1, and compiles away, except on a second try after an overflow or an underflow.
-_squared_gaps = _sum(lambda a, b, w, unit: (a - b) / unit * w * ((a - b) / unit))
+_squared_gaps = _sum(lambda a, b, w, unit: (a - b) * w * (a - b))
 _gaps = _sum(lambda a, b, w, unit: abs(a / unit - b / unit) * w)
-_weighted_gaps = _sum(lambda a, b, w, unit: (a - b) / unit * w)
+_weighted_gaps = _sum(lambda a, b, w, unit: _gaps_in(unit, a, b) * w)
 _products = _sum(lambda a, b, w, unit: a / unit * w * (b / unit))
 _sizes = _sum(lambda a, b, w, unit: abs(a / unit + b / unit) * w)
 _values = _sum(lambda a, b, w, unit: a * w)
@@ -80,6 +92,12 @@ _neither = _sum(lambda a, b, w, unit: select((a == 0.0) & (b == 0.0), w, 0.0))
 _graded_only_one = _sum(lambda a, b, w, unit: (a * (1.0 - b) + b * (1.0 - a)) * w)
 _largest_gap = _largest(lambda a, b, w, unit: select(w > 0.0, abs(a - b), 0.0))
 _largest_value = _largest(lambda a, b, w, unit: abs(a))
+
+
+@_sum
+def _rescaled_squared_gaps(a: Any, b: Any, w: Any, unit: float) -> Any:
+    gap = _gaps_in(unit, a, b)
+    return select((w == 0.0) & (gap == gap), 0.0, gap * w * gap)  # A column without weight may have overflowed.
 
 
 @_sum
@@ -102,12 +120,15 @@ def euclidean(u: Any, v: Any, weights: Any, constant: float) -> float:
         return math.sqrt(total)
     largest = _largest_gap(u, v, weights, 1.0)
     unit = _power_of_two(largest)
-    return math.sqrt(_squared_gaps(u, v, weights, unit)) * unit if largest else 0.0
+    return math.sqrt(_rescaled_squared_gaps(u, v, weights, unit)) * unit if largest else 0.0
 
 
 @inline
 def sqeuclidean(u: Any, v: Any, weights: Any, constant: float) -> float:
-    return _squared_gaps(u, v, weights, 1.0)
+    total = _squared_gaps(u, v, weights, 1.0)
+    if weights is None or total < np.inf:
+        return total
+    return _rescaled_squared_gaps(u, v, weights, 2.0) * 4.0
 
 
 @inline
@@ -126,7 +147,7 @@ def _powered_gaps(u: Any, v: Any, weights: Any, p: float, unit: float) -> float:
     total = 0.0
     whole_power = int(p) if p < 16 and p == int(p) else 0
     for at in range(len(u)):
-        gap = abs(u[at] - v[at]) / unit
+        gap = abs(_gap_in(unit, u[at], v[at]))
         weight = 1.0 if weights is None else weights[at]
         power = gap if whole_power else gap**p
         for _ in range(1, whole_power):
@@ -141,7 +162,8 @@ def minkowski(u: Any, v: Any, weights: Any, p: float) -> float:
     if _SAFE_LOW < total < _SAFE_HIGH:
         return total ** (1.0 / p)
     largest = _largest_gap(u, v, weights, 1.0)
-    return _powered_gaps(u, v, weights, p, largest) ** (1.0 / p) * largest if 0.0 < largest < np.inf else largest
+    unit = _LARGEST if largest == np.inf else largest
+    return _powered_gaps(u, v, weights, p, unit) ** (1.0 / p) * unit if unit else 0.0
 
 
 @inline
@@ -163,17 +185,18 @@ def between_directions(u: Any, v: Any, weights: Any, for_zero_rows: float) -> fl
 def _quadratic_form(u: Any, v: Any, matrix: Any, unit: float) -> float:
     width, total = len(u), 0.0
     for at in range(width):
-        total += (u[at] - v[at]) / unit * _weighted_gaps(u, v, matrix[at * width :], unit)
+        total += _gap_in(unit, u[at], v[at]) * _weighted_gaps(u, v, matrix[at * width :], unit)
     return total
 
 
 @inline
-def mahalanobis(u: Any, v: Any, matrix: Any, constant: float) -> float:
+def mahalanobis(u: Any, v: Any, matrix: Any, for_negative_forms: float) -> float:
     total = _quadratic_form(u, v, matrix, 1.0)
     if _SAFE_LOW < total < _SAFE_HIGH:
         return math.sqrt(total)
     unit = _power_of_two(_largest_gap(u, v, None, 1.0))
-    return math.sqrt(_quadratic_form(u, v, matrix, unit)) * unit
+    total = _quadratic_form(u, v, matrix, unit)
+    return for_negative_forms if total < 0.0 else math.sqrt(total) * unit
 
 
 @inline
