@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ._kernels.glance import GLANCED
 from ._kernels.metrics import DOT, L2
 from ._kernels.pack import codes_per_word
 from ._kernels.simd import INT8_DOT, INT16_DOT
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from ._metrics import Metric
 
 INT8, INT16, FLOAT32, FLOAT64 = map(np.dtype, ("int8", "int16", "float32", "float64"))
-EXACT, SCAN, TREE, PROBE = "exact", "scan", "tree", "probe"
+EXACT, GLANCE, SCAN, TREE, PROBE = "exact", "glance", "scan", "tree", "probe"
+UNPACKED = (EXACT, GLANCE)
 
 UNCOMPILED_PAIRS = 50_000  # Python calls a user's function this often in the time that Numba takes to compile it.
 _SCAN_START, _SCAN_SET_UP, _TREE_START, _TREE_SET_UP = 200_000, 300_000, 20_000, 700_000  # Python's share.
@@ -83,13 +85,36 @@ def search_levels(metric: "Metric", rows: int, keep: int, lossless: bool) -> lis
     return _levels(metric.geometry, width > 8 and coarse_enough, width > 8, not lossless and metric.geometry != DOT)
 
 
-def verification_budget(rows: int, keep: int) -> int:
-    """Return the verifications for one query beyond which a finer screen is cheaper."""
-    return 4 * keep + 64 + rows // 32
+def verification_budget(metric: "Metric", level: np.dtype, rows: int, keep: int, queries: int) -> float:
+    """Return the verifications for one query beyond which packing a screen of twice the cost pays."""
+    finer = rows * (tile_pair(metric.frame_width, level) + pack_row(metric) / queries) + _SCAN_START / queries
+    return 1.5 * keep + 8 + finer / (exact_pair(metric) + 40)
+
+
+def verifies_together(rows: int, row_bytes: int, answers: int) -> bool:
+    """Return whether a task's answers fall so often on the same uncached rows that it pays to sort them by row."""
+    return answers > 1.5 * rows and row_bytes >= 1024 and rows * row_bytes > 2**24
 
 
 def candidate_capacity(keep: int) -> int:
-    return padded(4 * keep + 192, LANES)
+    return padded(2 * keep + min(2 * keep, 256) + 192, LANES)
+
+
+def unpacked_query(metric: "Metric", path: str, rows: int, keep: int) -> float:
+    if path == EXACT:
+        return rows * exact_pair(metric) + 60 * keep + 300
+    verified = min(rows, 16 + keep * (1.5 + 2 * math.log(max(rows / keep / 2, 1))))
+    return (
+        rows * (3 + metric.width * (0.1 + 0.05 * metric.prepared)) * _NARROWER
+        + verified * (exact_pair(metric) + 10)
+        + 1000
+    )
+
+
+def assigns_nearest(metric: "Metric", rows: int, queries: int) -> bool:
+    """Return whether Lloyd's assignment is the quickest way to each query's nearest row."""
+    few = rows <= 1024 and rows * metric.width <= 2**18
+    return metric.name == "euclidean" and not metric.weighted and few and queries > 1500
 
 
 def scan_query(metric: "Metric", rows: int, keep: int, level: np.dtype) -> float:
@@ -115,9 +140,11 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
     An index that has `served` many queries will probably serve as many again, and they share the cost of what is built.
     """
     reuses = 1 + _FORESIGHT * served / queries
-    exact = rows * queries * exact_pair(metric) + queries * keep * 60
+    exact, unpacked = queries * unpacked_query(metric, EXACT, rows, keep), EXACT
+    if metric.name in GLANCED and metric.shape and not metric.weighted and rows > 64:
+        exact, unpacked = min((exact, EXACT), (queries * unpacked_query(metric, GLANCE, rows, keep), GLANCE))
     if (exact < _TREE_START and algorithm != TREE) or not metric.shape:
-        return EXACT
+        return unpacked
     width = metric.frame_width
     level = search_levels(metric, rows, keep, True)[0]
     scan = (
@@ -126,7 +153,7 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
         + queries * scan_query(metric, rows, keep, level)
     )
     scan += (padded(queries, TILE_ROWS) - queries) * rows * tile_pair(width, level)
-    brute = EXACT if exact < scan or 3 * keep > rows else SCAN
+    brute = unpacked if exact < scan or 3 * keep > rows else SCAN
     if algorithm != "auto" or metric.geometry == DOT or width > 32:
         return TREE if algorithm == TREE and metric.geometry != DOT else brute
     build, best = _TREE_START + (_TREE_SET_UP + tree_build(metric, rows)) / reuses, min(exact, scan)

@@ -98,6 +98,57 @@ def _same_clustering(fit: Fit, other: Fit) -> bool:
     return np.array_equal(renamed[fit.labels], other.labels)
 
 
+def _at_true_scale(array: np.ndarray, weights: np.ndarray, fit: Fit, exponent: int) -> Fit:
+    """Scaling back can round the centres, and scaling can lose small distances, so the rows are assigned once more."""
+    points, centres = Points(array, weights, spherical=False), np.ldexp(fit.centres, exponent)
+    labels = Lloyd(points, centres, once=True).nearest_centres()
+    with np.errstate(over="ignore", invalid="ignore"):
+        return Fit(centres, labels, points.inertia(centres, labels), fit.steps)
+
+
+def warn_of_empty_clusters(result: KMeansResult, category: type[Warning]) -> None:
+    clusters, used = len(result.centers), np.count_nonzero(np.bincount(result.labels))
+    if used < clusters:
+        message = f"Number of distinct clusters ({used}) found smaller than n_clusters ({clusters})."
+        warnings.warn(f"{message} Possibly due to duplicate points in X.", category, stacklevel=3)
+
+
+def fit_kmeans(
+    X: Any,
+    n_clusters: Any,
+    init: Any,
+    n_init: Any,
+    max_iter: Any,
+    tol: Any,
+    random_state: RandomLike,
+    sample_weight: Any,
+    metric: str,
+    refine: bool,
+    progress: bool,
+) -> KMeansResult:
+    """`kmeans` without its warning."""
+    clusters, most_steps = as_count(n_clusters, "n_clusters"), as_count(max_iter, "max_iter")
+    if not (isinstance(tol, numbers.Real) and 0 <= float(tol) < math.inf):
+        raise ValueError(f"tol must be a finite number that is not negative, got {tol!r}")
+    named = init if isinstance(init, str) else None
+    starts = (10 if named == "random" or callable(init) else 1) if n_init == "auto" else as_count(n_init, "n_init")
+    points, exponent = _checked_points(X, clusters, sample_weight, metric)
+    draws = named or callable(init)
+    random = as_random(random_state, borrowed=not callable(init)) if draws or refine else None
+    start, tolerance = _starts(init, X, points, clusters, exponent, random), tol and tol * points.variance
+    with Progress(True, title="k-means", unit="step") if progress else SILENT as bar:
+        best = Lloyd(points, start()).run(most_steps, tolerance, bar)
+        for _ in range(starts - 1 if draws else 0):
+            fit = Lloyd(points, start()).run(most_steps, tolerance, bar)
+            if fit.inertia < best.inertia and not _same_clustering(fit, best):
+                best = fit
+        if refine:
+            best = refined(points, best, most_steps, tolerance, random, bar)
+    if exponent:
+        best = _at_true_scale(as_rows(X, "X"), points.given_weights, best, exponent)
+    return KMeansResult(best.centres.astype(np.float32) if points.single else best.centres, *best[1:])
+
+
 def kmeans(
     X: ArrayLike,
     n_clusters: int = 8,
@@ -152,31 +203,11 @@ def kmeans(
     >>> kmeans([[0], [2], [10], [12]], 2, init=[[0], [12]]).centers.ravel()
     array([ 1., 11.])
     """
-    clusters, most_steps = as_count(n_clusters, "n_clusters"), as_count(max_iter, "max_iter")
-    if not (isinstance(tol, numbers.Real) and 0 <= float(tol) < math.inf):
-        raise ValueError(f"tol must be a finite number that is not negative, got {tol!r}")
-    named = init if isinstance(init, str) else None
-    starts = (10 if named == "random" or callable(init) else 1) if n_init == "auto" else as_count(n_init, "n_init")
-    points, exponent = _checked_points(X, clusters, sample_weight, metric)
-    draws = named or callable(init)
-    random = as_random(random_state) if draws or refine else None
-    start, tolerance = _starts(init, X, points, clusters, exponent, random), tol and tol * points.variance
-    with Progress(True, title="k-means", unit="step") if progress else SILENT as bar:
-        best = Lloyd(points, start()).run(most_steps, tolerance, bar)
-        for _ in range(starts - 1 if draws else 0):
-            fit = Lloyd(points, start()).run(most_steps, tolerance, bar)
-            if fit.inertia < best.inertia and not _same_clustering(fit, best):
-                best = fit
-        if refine:
-            best = refined(points, best, most_steps, tolerance, random, bar)
-    used = np.zeros(clusters, np.bool_)
-    used[best.labels] = True
-    if not used.all():
-        message = f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters ({clusters})."
-        warnings.warn(f"{message} Possibly due to duplicate points in X.", EmptyClusterWarning, stacklevel=2)
-    with np.errstate(over="ignore"):
-        centres, inertia = np.ldexp(best.centres, exponent), float(np.ldexp(best.inertia, 2 * exponent))
-    return KMeansResult(centres.astype(np.float32) if points.single else centres, best.labels, inertia, best.steps)
+    result = fit_kmeans(
+        X, n_clusters, init, n_init, max_iter, tol, random_state, sample_weight, metric, refine, progress
+    )
+    warn_of_empty_clusters(result, EmptyClusterWarning)
+    return result
 
 
 def kmeans_plusplus(
@@ -214,7 +245,7 @@ def kmeans_plusplus(
     if trials > MOST_TRIALS:
         raise ValueError(f"n_local_trials must be at most {MOST_TRIALS}, got {trials}")
     points = _checked_points(array, clusters, sample_weight, metric)[0]
-    seeds = choose_seeds(points, clusters, trials, as_random(random_state))
+    seeds = choose_seeds(points, clusters, trials, as_random(random_state, borrowed=True))
     return array[seeds].astype(np.float32 if points.single else np.float64), seeds
 
 

@@ -110,7 +110,7 @@ class Index:
                     f"mask must hold one bool for each of the {rows.next_id} ids given out, "
                     f"but holds {allowed.dtype} of shape {allowed.shape}"
                 )
-            count = np.count_nonzero(allowed if rows.count == rows.next_id else allowed[rows.live_ids()])
+            count = int(np.count_nonzero(allowed if rows.count == rows.next_id else allowed[rows.live_ids()]))
         searched = Searched(
             rows.pieces, metric, self._algorithm, lambda: require_finite(asked, "queries"), allowed, rows.version
         )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import _plan
-from .._kernels.answers import TIED, VERIFIED, scan_exactly, verify
+from .._kernels.answers import FOUND, TIED, VERIFIED, keep_answers, scan_unpacked
+from .._kernels.candidates import settle_together
 from .._kernels.rowwise import drop_copies
 from .._kernels.scan import scanner
 from .._kernels.tile import PANEL
@@ -21,7 +22,7 @@ from .reducers import Reducer
 
 _BATCH = 1024
 _POOL_ENTRIES = 2**19
-_CACHED_QUERY_BYTES = 2**18
+_CACHED_QUERY_BYTES = 2**19
 _PATIENCE = 16
 # Searches these rows for these queries, and tells whether it finished.
 _Task = Callable[[Reducer, slice, slice], bool]
@@ -51,18 +52,18 @@ def _share_out(job: Job, task: _Task, waiting: list[slice], rows: int, helpers: 
     return []
 
 
-def search_exactly(job: Job, piece: Piece) -> None:
+def search_unpacked(job: Job, piece: Piece, path: str) -> None:
     if not job.metric.shows_non_finite:
         job.check_input()
     rows, batch = job.metric.rows(piece.array), min(max(_BATCH, 4 * job.reducer.k), piece.count)
 
     def task(reducer: Reducer, queries: slice, part: slice) -> bool:
         search = job.searcher(piece, rows, batch)
-        span = queries.start, queries.stop, piece.chosen, part.start, part.stop
-        job.heed(reducer.attempt(queries, lambda answers: not scan_exactly(search(answers), *span)))
+        span = job.glance(path, rows), queries.start, queries.stop, piece.chosen, part.start, part.stop
+        job.heed(reducer.attempt(queries, lambda answers: not scan_unpacked(search(answers), *span)))
         return True
 
-    each = piece.count * _plan.exact_pair(job.metric) + 60 * job.reducer.keep + 300
+    each = _plan.unpacked_query(job.metric, path, piece.count, job.reducer.keep)
     helpers = _plan.threads_for(each * job.count)
     by_rows = job.count < 4 * helpers and piece.count > 8 * job.reducer.keep
     size = job.count if by_rows else _plan.task_size(job.count, each, helpers, least=8)
@@ -80,7 +81,7 @@ def search_in_python(job: Job, piece: Piece, queries: np.ndarray) -> None:
         def run(answers: Any, query: int = query, measured: Any = measured) -> bool:
             search = searcher(answers)
             search[-1][2 * metric.width :][: piece.count] = measured
-            return not verify(search, query, piece.chosen, 0, piece.count)
+            return not keep_answers(search, query, piece.chosen, 0, piece.count)
 
         job.reducer.attempt(slice(query, query + 1), run)
         job.progress.advance(piece.count)
@@ -97,6 +98,13 @@ def _without_copies(job: Job, piece: Piece) -> Piece:
     return piece.narrowed(rows[:kept]) if kept else piece
 
 
+def _settle_together(job: Job, search: Any, pool: Any, queries: slice) -> None:
+    data, entries = search[2][0], len(pool[0])
+    routines = job.metric.read(data.dtype), job.metric.measure(job.dtype)
+    work = np.zeros(len(data) + 1, np.int32), *np.empty((2, entries), np.int32), np.empty(entries)
+    settle_together(pool, search, queries.start, queries.stop - queries.start, *routines, *work)
+
+
 class _Scan:
     """The screens of one search, from coarse to fine. Once one has failed, later pieces start below it."""
 
@@ -105,7 +113,7 @@ class _Scan:
         self.precision = precision_for(job.metric, job.dtype, piece.array.dtype)
         self.levels = _plan.search_levels(job.metric, piece.count, job.reducer.keep, self.precision == _plan.FLOAT32)
         self.survey = piece.built(("survey", self.precision), lambda: Survey(job.metric, piece.array, self.precision))
-        self.ties = self.verified = 0
+        self.mostly_ties = False
 
     def search(self, piece: Piece, waiting: list[slice] | None = None, deduplicated: bool = False) -> None:
         most = self.workspace // _plan.packed_row_bytes(self.job.metric.frame_width, self.levels[0])
@@ -117,7 +125,7 @@ class _Scan:
             unfinished = self._scan(part, waiting, may_fail=len(self.levels) > 1 or may_drop_copies)
             if not unfinished:
                 continue
-            if may_drop_copies and (len(self.levels) == 1 or 2 * self.ties > self.verified):
+            if may_drop_copies and (len(self.levels) == 1 or self.mostly_ties):
                 fewer = _without_copies(self.job, part)
                 self.job.progress.advance(
                     sum(some.stop - some.start for some in unfinished) * (part.count - fewer.count)
@@ -143,12 +151,16 @@ class _Scan:
         by_rows = job.count <= 32 * helpers and piece.count > 2000 * keep
         if waiting is None:
             most = max(min(_POOL_ENTRIES // job.capacity, _CACHED_QUERY_BYTES // (4 * screen.depth), 1024), LANES)
-            size = _plan.task_size(job.count, each, 1 if by_rows else helpers, LANES // 2, least=128)
+            size = _plan.task_size(job.count, each, 1 if by_rows else helpers, LANES // 2, least=min(128 + keep, 256))
             waiting = threads.slices(job.count, min(size, most // LANES * LANES))
         slots = max(some.stop - some.start for some in waiting)
-        scan, held = scanner(job.metric.geometry, level).load(), threading.local()
+        scan, held, wasteful = scanner(job.metric.geometry, level).load(), threading.local(), []
+        asked = sum(some.stop - some.start for some in waiting)
+        together = _plan.verifies_together(piece.count, rows[0][0].nbytes, slots * keep) and job.reducer.k > 0
 
         def task(reducer: Reducer, queries: slice, part: slice) -> bool:
+            if wasteful and not by_rows:
+                return False
             if not hasattr(held, "tools"):
                 search, pool = job.searcher(piece, rows, job.capacity), job.pool(screen, slots, _PATIENCE)
                 held.tools = search, pool, screen.strips(padded(slots, LANES)), *screen.packing(job.queries)
@@ -156,16 +168,21 @@ class _Scan:
             if pack(packing, NO_ROWS, queries.start, queries.stop, strips, 0, screen.bias):
                 job.check_input()
             count, finished = queries.stop - queries.start, [True]
-            budget = count * _plan.verification_budget(part.stop - part.start, keep) if may_fail else 2**62
+            allowance = _plan.verification_budget(job.metric, level, part.stop - part.start, keep, asked)
+            budget = int(count * allowance) if may_fail else 2**60
 
             def run(answers: Any) -> bool:
-                rest = data, piece.chosen, part.start, part.stop, screen.frame.slack, budget
+                # Work done is dearer to give up than work not yet begun.
+                rest = data, piece.chosen, part.start, part.stop, screen.frame.slack, 2 * budget, not together
                 finished[0] = scan(search(answers), pool, strips, queries.start, count, *rest)
+                if finished[0] and together:
+                    _settle_together(job, search(answers), pool, queries)
                 return finished[0]
 
             tally = reducer.attempt(queries, run, may_fail)
-            if not finished[0]:
-                self.ties, self.verified = tally[TIED], tally[VERIFIED]
+            if tally[VERIFIED] - tally[FOUND] > budget or not finished[0]:
+                self.mostly_ties = 2 * tally[TIED] > tally[VERIFIED]
+                wasteful.append(queries)
             return finished[0]
 
         return _share_out(job, task, waiting, piece.count, helpers, by_rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _plan
 from .._inputs import is_tidy
-from .._kernels.answers import NON_FINITE, TALLIES, scan_exactly
+from .._kernels.answers import NON_FINITE, TALLIES, scan_unpacked
 from .._kernels.tree_search import tree_searcher
 from .._runtime.progress import SILENT
 from .frames import NO_ROWS
@@ -17,7 +17,7 @@ from .job import NO_MASK, Job, Searched
 from .piece import NO_IDS, Piece
 from .reducers import NO_DISTANCES, Nearest
 
-MOST_ANSWERS = 256
+MOST_ANSWERS = 2048
 _MOST_PREPARED = 16
 _BATCH = 512
 _REPLANNED_AFTER = 64
@@ -28,7 +28,7 @@ def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int) -> t
     metric, count, tree = searched.metric, len(queries), piece.holds("tree")
     path = _plan.search_path(metric, searched.algorithm, piece.count, count, k, piece.served)
     by_tree = path == _plan.TREE and tree and tree.usable
-    small = path == _plan.EXACT and piece.count * count * _plan.exact_pair(metric) < _plan.THREAD_START
+    small = path in _plan.UNPACKED and count * _plan.unpacked_query(metric, path, piece.count, k) < _plan.THREAD_START
     if not (by_tree or small) or not is_tidy(piece.array):
         return None
     job = Job(metric, queries, Nearest(NO_DISTANCES, np.empty((0, k)), NO_IDS), searched.check, SILENT)
@@ -42,7 +42,7 @@ def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int) -> t
             work,
             (*tree.tools(job), np.arange(count, dtype="i4")),
         )
-    return scan_exactly, read, rows, measure, work, (0, count, NO_ROWS, 0, piece.count)
+    return scan_unpacked, read, rows, measure, work, (job.glance(path, rows), 0, count, NO_ROWS, 0, piece.count)
 
 
 def nearest(searched: Searched, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray] | None:

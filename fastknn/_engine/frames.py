@@ -22,9 +22,13 @@ _SAMPLE = 64
 _HAVERSINE_ERROR = 1e-7  # The formula's own, as a chord, where latitudes are out of range and its terms cancel.
 
 
+def fits_float32(dtype: np.dtype) -> bool:
+    return dtype.itemsize <= 2 or dtype.char == "f"
+
+
 def precision_for(metric: Metric, *dtypes: np.dtype) -> np.dtype:
     """Return float32 if it holds these rows as they are."""
-    small = all(dtype.itemsize <= 2 or (dtype.itemsize == 4 and dtype.kind == "f") for dtype in dtypes)
+    small = all(map(fits_float32, dtypes))
     return _plan.FLOAT32 if small and not metric.prepared and not metric.weighted else _plan.FLOAT64
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from .. import _plan
 from .._kernels.answers import NON_FINITE, WORK_ARRAYS
+from .._kernels.glance import glancer
 from .._metrics import Metric
 from .._runtime.cpu import LANES
 from .._runtime.memory import padded
 from .._runtime.progress import Progress
-from .frames import Screen
+from .frames import Screen, fits_float32
 from .piece import Piece
 from .reducers import Reducer
 
@@ -69,6 +70,14 @@ class Job:
         if len(self.mask):
             allowed = self.mask[piece.row_ids()] & (True if allowed is None else allowed)
         return allowed
+
+    def glance(self, path: str, rows: Any) -> int:
+        """Return the address of the path's glance, or 0 if it has none."""
+        if path != _plan.GLANCE:
+            return 0
+        dtypes = (rows[0].dtype,) if self.metric.prepared else (rows[0].dtype, self.dtype)
+        precision = _plan.FLOAT32 if all(map(fits_float32, dtypes)) else _plan.FLOAT64
+        return glancer(self.metric.name, rows[0].dtype, precision).load().address
 
     def searcher(self, piece: Piece, rows: Any, batch: int) -> Callable[[Any], tuple[Any, ...]]:
         """Return what makes a kernel's `Search` from its `Answers`. It serves one thread."""

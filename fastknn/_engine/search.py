@@ -6,7 +6,7 @@ from .. import _plan
 from .._inputs import is_on_disk, is_tidy
 from .._runtime import memory, threads
 from .._runtime.progress import SILENT, Progress
-from . import brute, express, tree
+from . import brute, express, nearest_row, tree
 from .frames import NO_ROWS
 from .job import Job, Searched
 from .piece import NO_IDS, Piece
@@ -40,7 +40,7 @@ def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
         if converted
         else _MOST_ROWS
     )
-    if path == _plan.EXACT:
+    if path in _plan.UNPACKED:
         most = min(most, int(_plan.LONGEST_TASK / _plan.exact_pair(metric)))
     elif path != _plan.SCAN and (on_disk or metric.width > 16):
         most = min(most, workspace // tree.bytes_per_row(metric.frame_width))
@@ -48,21 +48,22 @@ def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
         if len(job.mask):
             allowed = job.allowed(piece)
             assert allowed is not None
-            count = np.count_nonzero(allowed)
+            count = int(np.count_nonzero(allowed))
             if _plan.gathers_allowed_rows(path, count / piece.count, job.count):
                 job.progress.advance((piece.count - count) * job.count)
                 if count:
                     _search_chosen(job, piece.narrowed(np.flatnonzero(allowed).astype(NO_ROWS.dtype)), workspace)
                 continue
-        if path == _plan.EXACT:
-            brute.search_exactly(job, piece)
+        if path in _plan.UNPACKED:
+            brute.search_unpacked(job, piece, path)
         elif path == _plan.SCAN or not _search_by_tree(job, piece, path == _plan.PROBE):
             brute.search_by_scan(job, piece, workspace)
 
 
 def _search_chosen(job: Job, piece: Piece, workspace: int) -> None:
-    if _plan.search_path(job.metric, "brute", piece.count, job.count, job.reducer.keep) == _plan.EXACT:
-        brute.search_exactly(job, piece)
+    path = _plan.search_path(job.metric, "brute", piece.count, job.count, job.reducer.keep)
+    if path in _plan.UNPACKED:
+        brute.search_unpacked(job, piece, path)
     else:
         brute.search_by_scan(job, piece, workspace)
 
@@ -105,6 +106,9 @@ def nearest(
     memory.require(16 * len(queries) * k, f"{k} neighbours of {len(queries)} queries", "ask for fewer at a time")
     distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     with _progress(searched, queries, progress) as bar:
+        if k == 1 and not len(own_ids) and nearest_row.applies(searched, len(queries)):
+            nearest_row.find(searched, queries, distances, ids, bar)
+            return distances, ids
         for block in _query_blocks(searched, queries):
             _search(searched, queries[block], Nearest(distances[block], ids[block], own_ids[block]), bar)
     return distances, ids

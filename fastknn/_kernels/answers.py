@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64, int64
+from numba import float64, int32, int64
 
 from .._runtime.compiler import inline, invoke, kernel
 from .._runtime.cpu import LANES
 from .exact import Rows
 from .ordering import key_of, lanes_below, order, value_of
-from .simd import F64, Bytes, F64s, I32s, I64s, bits, load, lowest_bit, view
+from .simd import F64, Bytes, F64s, I32s, I64s, bits, load, lowest_bit, stack, view
 
 # What a task counts, in its `tally`.
 VERIFIED, TIED, NON_FINITE, FOUND = range(4)
@@ -108,15 +108,10 @@ def _list_finds(answers: Answers, query: int, keys: Any, ids: Any) -> None:
 
 
 @kernel
-def verify(search: Search, query: int, chosen: I32s, first: int, count: int) -> None:
-    """Measure the query, already read into the work, against `count` rows, and keep those that are answers."""
-    answers, width = search.answers, search.data.width
-    measured = work_array(search, 0, 1)[:count]
+def keep_answers(search: Search, query: int, chosen: I32s, first: int, count: int) -> None:
+    """Take the distances to `count` rows from the first work array, and keep those that are answers."""
+    answers, measured = search.answers, work_array(search, 0, 1)[:count]
     keys, ids = view(work_array(search, 1, 1), int64), view(work_array(search, 2, 1), int64)
-    if search.measure:  # Else Python has measured them.
-        invoke(
-            search.measure, search.work[:width], search.data, chosen, first, measured, search.work[width : 2 * width]
-        )
     limit = cutoff(answers, query)
     own_id = answers.own_ids[query] if len(answers.own_ids) else -1
     full = answers.k and answers.counts[query] == answers.k
@@ -144,20 +139,37 @@ def verify(search: Search, query: int, chosen: I32s, first: int, count: int) -> 
         _merge_best(answers, query, keys[: min(kept, answers.k)], ids)
 
 
+@inline
+def verify(search: Search, query: int, chosen: Any, first: int, count: int) -> None:
+    """Measure the query, already read into the work, against `count` rows, and keep those that are answers."""
+    width, measured = search.data.width, work_array(search, 0, 1)[:count]
+    invoke(search.measure, search.work[:width], search.data, chosen, first, measured, search.work[width : 2 * width])
+    keep_answers(search, query, chosen, first, count)
+
+
 @kernel
-def scan_exactly(search: Search, first_query: int, stop_query: int, chosen: I32s, first: int, stop: int) -> None:
-    """Verify every pair of these queries and rows, counted in `chosen` if it is not empty."""
+def scan_unpacked(
+    search: Search, glance: int, first_query: int, stop_query: int, chosen: I32s, first: int, stop: int
+) -> None:
+    """Verify these queries against these rows, counted in `chosen` if it is not empty: all, or what `glance` leaves."""
     batch, width, k = len(work_array(search, 0, 1)), search.data.width, search.answers.k
-    block = max(batch, 2**15 // width)  # Rows that stay in the cache for all the queries.
+    block = max(min(batch, 2**17 // width), 2**15 // width, LANES)  # Rows that stay in the cache for all the queries.
+    left, found = view(work_array(search, 5, 1), int32), stack(int64, 1)
     for block_start in range(first, stop, block):
         block_stop = min(block_start + block, stop)
         for query in range(first_query, stop_query):
             invoke(search.read, search.queries, query, search.work[:width])
             start = block_start
             while start < block_stop:
-                # Batches start small: a cutoff found early spares the rest from being sorted.
-                count = min(batch, block_stop - start, max(3 * (start - first), 2 * k, 2 * LANES))
-                verify(search, query, chosen[start : start + count] if len(chosen) else chosen, start, count)
+                # Batches start small: a cutoff found early spares the rest.
+                count = min(batch, block_stop - start, max(3 * (start - first), (k + k // 2 + LANES) & -LANES))
+                some, limit = chosen[start : start + count] if len(chosen) else chosen, cutoff(search.answers, query)
+                if not glance or limit == np.inf:
+                    verify(search, query, some, start, count)
+                else:
+                    invoke(glance, search.work[:width], search.data, some, start, count, limit, left, found)
+                    if found[0]:
+                        verify(search, query, left[: found[0]], 0, found[0])
                 start += count
 
 

@@ -12,13 +12,14 @@ from numba import float32, int32, uint8
 
 from .._runtime.compiler import inline, invoke, kernel
 from .._runtime.cpu import LANES
-from .answers import Catalogue, Search, cutoff, is_allowed, verify, work_array
+from .answers import Catalogue, Search, cutoff, is_allowed, keep_answers, verify, work_array
 from .metrics import CHORD, ROOT
 from .ordering import kth_bound_32, lanes_below, mirror_negatives
 from .simd import (
     F32,
     I32,
     F32s,
+    F64s,
     I32s,
     I64s,
     bits,
@@ -144,6 +145,55 @@ def settle(pool: Pool, slot: int, search: Search, query: int) -> None:
     reach = _reach_of(pool, cutoff(search.answers, query))
     if reach < pool.reach[slot]:
         pool.reach[slot] = reach
+
+
+@kernel
+def settle_together(
+    pool: Pool,
+    search: Search,
+    first_query: int,
+    slots: int,
+    read: int,
+    measure: int,
+    ends: I32s,
+    askers: I32s,
+    entries: I32s,
+    distances: F64s,
+) -> None:
+    """Settle many full slots row by row, so that a row comes from memory once for all the queries that want it.
+
+    `read` takes the data and `measure` the queries: a distance has the same bits either way round. `ends` is zeros.
+    """
+    width, measured = search.data.width, work_array(search, 0, 1)
+    for slot in range(slots):
+        if pool.counts[slot] >= pool.keep:
+            _shrink(pool, slot, _length_of(_kth_high(pool, slot)) * pool.stretch)
+        for entry in range(slot * pool.capacity, slot * pool.capacity + pool.counts[slot]):
+            ends[pool.rows[entry] + 1] += 1
+    for row in range(1, len(ends)):
+        ends[row] += ends[row - 1]
+    for slot in range(slots):
+        for entry in range(slot * pool.capacity, slot * pool.capacity + pool.counts[slot]):
+            at = ends[pool.rows[entry]]
+            askers[at], entries[at], ends[pool.rows[entry]] = first_query + slot, entry, at + 1
+    start = 0
+    for row in range(len(ends) - 1):
+        if start < ends[row]:
+            invoke(read, search.data, row, search.work[:width])
+        while start < ends[row]:
+            count = min(ends[row] - start, len(measured))
+            spare = search.work[width : 2 * width]
+            invoke(
+                measure, search.work[:width], search.queries, askers[start : start + count], 0, measured[:count], spare
+            )
+            for at in range(count):
+                distances[entries[start + at]] = measured[at]
+            start += count
+    for slot in range(slots):
+        first, count = slot * pool.capacity, pool.counts[slot]
+        for at in range(count):
+            measured[at] = distances[first + at]
+        keep_answers(search, first_query + slot, pool.rows[first : first + count], 0, count)
 
 
 @inline

@@ -46,6 +46,7 @@ def scanner(geometry: str, level: np.dtype) -> Any:
         stop: int,
         slack: float,
         budget: int,
+        settles: bool,
     ) -> bool:
         """Answer `count` queries from the packed rows `first:stop`; give up after `budget` vain verifications."""
         spilled = stack(float32, TILE_SIZE)
@@ -79,7 +80,7 @@ def scanner(geometry: str, level: np.dtype) -> Any:
                             make_room(pool, slot, search, first_query + slot)
             if search.answers.tally[VERIFIED] - search.answers.tally[FOUND] > budget:
                 return False
-        for slot in range(count):
+        for slot in range(count if settles else 0):
             settle(pool, slot, search, first_query + slot)
         return True
 

@@ -55,7 +55,7 @@ class Cover(NamedTuple):
     """How well the seeds so far cover the rows. Arrays by row are padded with zeros to whole blocks."""
 
     data: Rows
-    count: int
+    rows: int
     weights: F64s
     costs: F64s  # By row, to the nearest seed.
     reach: F32s  # The same as a length in the screen's frame, rounded up.
@@ -165,8 +165,8 @@ def list_contenders(trials: I32s, gains: F64s, contenders: I64s) -> int:
 @inline
 def _flagged_rows(cover: Cover, trial: int, block: int, out: Any) -> int:
     count, strips = 0, len(cover.reach) // LANES
-    for start in range(block * BLOCK, min((block + 1) * BLOCK, cover.count), LANES):
-        present = lane_numbers(I32) < cover.count - start
+    for start in range(block * BLOCK, min((block + 1) * BLOCK, cover.rows), LANES):
+        present = lane_numbers(I32) < cover.rows - start
         flags = bits(present) if trial == EVERY_ROW else int64(cover.flags[trial * strips + start // LANES])
         if flags:
             compress(out, count, lane_numbers(I32) + start, flags)
@@ -237,7 +237,7 @@ class Tools(NamedTuple):
 @inline
 def _perform(job: Seeding, tools: Tools, phase: int, task: int) -> None:
     cover, first = job.cover, task * job.task_rows
-    stop = min(first + job.task_rows, cover.count)
+    stop = min(first + job.task_rows, cover.rows)
     if phase != SCREEN:
         gains = job.gains if phase == WEIGH else job.gains[:0]
         blocks = first // BLOCK, -(-stop // BLOCK)

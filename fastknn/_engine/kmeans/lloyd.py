@@ -117,6 +117,12 @@ class Lloyd:
         self._owned[0] = owned = -(-clusters // _plan.transfer_tasks(moved, self.points.width, self._threads))
         self._crew.run(TRANSFER, -(-clusters // owned))
 
+    def nearest_centres(self) -> np.ndarray:
+        """Assign the rows, and do no more."""
+        self.assign()
+        self._crew.dismiss()
+        return self.labels
+
     def batch_sums(self) -> tuple[np.ndarray, np.ndarray]:
         """Assign the rows, and return each cluster's weighted sum and its weight, for a caller that has more rows."""
         self.add_up(self.assign())

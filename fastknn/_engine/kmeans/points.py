@@ -96,20 +96,22 @@ class Points:
             centres /= np.linalg.norm(centres, axis=1, keepdims=True)
         return centres.astype(np.float32).astype(np.float64) if self.single else centres
 
-    def costs(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return each row's cost at its own centre."""
-        if self.spherical:
-            centres = centres / np.linalg.norm(centres, axis=1, keepdims=True)
-        costs, measure = np.empty(self.count), cost_measurer(self.cost.name, self.dtype)
-        each = _plan.exact_pair(self.cost)
+    def measure(self, metric: Metric, centres: np.ndarray, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Fill `out` with each row's distance to its own centre."""
+        measure, each = cost_measurer(metric.name, self.dtype), _plan.exact_pair(metric)
         helpers = _plan.threads_for(self.count * each)
         parts = threads.slices(self.count, _plan.task_size(self.count, each, helpers))
         threads.run(
-            lambda part: measure(self.rows, centres, labels, part.start, costs[part], np.empty(self.width)),
+            lambda part: measure(self.rows, centres, labels, part.start, out[part], np.empty(self.width)),
             parts,
             helpers,
         )
-        return costs
+        return out
+
+    def costs(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        if self.spherical:
+            centres = centres / np.linalg.norm(centres, axis=1, keepdims=True)
+        return self.measure(self.cost, centres, labels, np.empty(self.count))
 
     def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
         costs = self.costs(centres, labels)

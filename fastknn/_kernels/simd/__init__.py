@@ -3,7 +3,7 @@
 from .atomics import atomic_add, atomic_read, claim, relax
 from .instructions import INT8_BIAS, INT8_DOT, INT16_DOT, compress, dot_int8, dot_int16, prefetch
 from .span import Bytes, F32s, F64s, I32s, I64s, as_array, element_type, stack, view
-from .tile import cellwise, fill, fold_cells, load_row, load_rows, store_tile, tile_type, transposed
+from .tile import cellwise, fill, fold_cells, load_row, load_rows, row_sums, store_tile, tile_type, transposed
 from .vector import (
     F32,
     F64,
@@ -35,5 +35,6 @@ __all__ = [
     "as_array", "atomic_add", "atomic_read", "bits", "cellwise", "claim", "compress", "convert", "dot_int8",
     "dot_int16", "element_type", "fill", "fma", "fold_cells", "lane_max", "lane_min", "lane_numbers", "lane_sum",
     "load", "load_row", "load_rows", "lowest_bit", "maximum", "minimum", "popcount", "prefetch", "reinterpret", "relax",
-    "rint", "select", "splat", "sqrt", "stack", "store", "store_tile", "tile_type", "transposed", "vector_type", "view",
+    "rint", "row_sums", "select", "splat", "sqrt", "stack", "store", "store_tile", "tile_type", "transposed",
+    "vector_type", "view",
 ]  # fmt: skip

@@ -121,23 +121,38 @@ def load_rows(typing_context: Any, kind: Any, span: Any, starts: Any, at: Any, c
     return Tile(vector, vector.lanes, 1)(kind, span, starts, types.int64, count), emit
 
 
+def _exchange(builder: Any, first: Any, second: Any, step: int) -> tuple[Any, Any]:
+    """Emit two rows with the bit that tells them apart exchanged for the bit `step` of the lane number."""
+    lanes = first.type.count
+    upper = [lanes + lane - step if lane & step else lane for lane in range(lanes)]
+    return shuffle(builder, first, second, upper), shuffle(builder, first, second, [lane + step for lane in upper])
+
+
 @intrinsic
 def transposed(typing_context: Any, square: Any) -> Any:
     """Exchange the rows and the lanes of a square."""
-    lanes = square.rows
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = cgutils.unpack_tuple(builder, values[0], lanes)
-        step = lanes
-        while step := step // 2:  # Each round exchanges one bit of the row number with that bit of the lane number.
-            upper = [lanes + lane - step if lane & step else lane for lane in range(lanes)]
-            for row in (row for row in range(lanes) if not row & step):
-                pair = rows[row], rows[row + step]
-                rows[row] = shuffle(builder, *pair, upper)
-                rows[row + step] = shuffle(builder, *pair, [lane + step for lane in upper])
+        rows, step = cgutils.unpack_tuple(builder, values[0], square.rows), square.rows
+        while step := step // 2:
+            for row in (row for row in range(square.rows) if not row & step):
+                rows[row], rows[row + step] = _exchange(builder, rows[row], rows[row + step], step)
         return cgutils.pack_array(builder, rows)
 
     return square(square), emit
+
+
+@intrinsic
+def row_sums(typing_context: Any, square: Any) -> Any:
+    """Return the vector of the sums of a square's rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, values[0], square.rows)
+        while step := len(rows) // 2:
+            rows = [builder.fadd(*_exchange(builder, rows[row], rows[row + step], step)) for row in range(step)]
+        return rows[0]
+
+    return square.cell(square), emit
 
 
 @intrinsic
