@@ -35,6 +35,7 @@ def sizes(most):
 
 
 seeds = st.integers(0, 2**32 - 1)
+longest_tasks = st.sampled_from([_plan.LONGEST_TASK, _plan.LONGEST_TASK, 10_000])
 thread_counts = st.sampled_from([1, 2, 3, 7])
 
 
@@ -170,6 +171,7 @@ class Plan(NamedTuple):
     steps_down: bool = False  # Give up on each screen at the first chance, or else never.
     threads: int = 1
     workspace: int = 2**25
+    longest_task: int = _plan.LONGEST_TASK
 
     def _levels(self, geometry):
         usable, order = usable_levels(geometry), list(map(np.dtype, LEVELS))
@@ -192,7 +194,10 @@ class Plan(NamedTuple):
             "SEEDING_PATIENCE": 0,
             "verification_budget": lambda *shape: 0 if self.steps_down else 2**40,
             "threads_for": lambda *cycles: self.threads,
+            "crew_for": lambda rows, cycles, multiple: (self.threads, multiple * (1 + rows // (16 * multiple)), 5),
+            "transfer_tasks": lambda *moves: self.threads,
             "workspace_bytes": lambda *data: self.workspace,
+            "LONGEST_TASK": self.longest_task,
         }
         with pytest.MonkeyPatch.context() as patch, limit_threads(self.threads):
             for name, replacement in replacements.items():
@@ -210,6 +215,7 @@ plans = st.builds(
     st.booleans(),
     thread_counts,
     st.sampled_from([2**25, 2**25, 2**14]),
+    longest_tasks,
 )
 
 

@@ -13,6 +13,7 @@ from support import (
     any_dtype,
     assert_same,
     budgeted,
+    longest_tasks,
     make_rows,
     problems,
     thread_counts,
@@ -36,12 +37,12 @@ def sample(metric, count, seed, width=11):
 
 
 @pytest.mark.parametrize("variant", SCREENED_VARIANTS, ids=str)
-@given(data=st.data(), threads=thread_counts)
-def test_every_entry_is_accurate_for_any_thread_count(variant, data, threads):
+@given(data=st.data(), threads=thread_counts, longest_task=longest_tasks)
+def test_every_entry_is_accurate_for_any_thread_count(variant, data, threads, longest_task):
     B, A, parameters = data.draw(problems(data.draw(any_dtype(variant)), 150, 100))
     A, B = (B, A) if data.draw(st.booleans()) else (A, B)
     calls = [fk.cdist, fk.pairwise_distances] if A.dtype == np.float32 else [fk.cdist]
-    with Plan(threads=threads).forced():
+    with Plan(threads=threads, longest_task=longest_task).forced():
         found = [call(A, B, variant.metric, **parameters) for call in calls]
     assert [each.dtype for each in found] == [np.float64, np.float32][: len(calls)]
     naive.assert_distances(found[0], A, B, variant.metric, **parameters, **as_scipy(variant.metric))
@@ -51,10 +52,15 @@ def test_every_entry_is_accurate_for_any_thread_count(variant, data, threads):
         assert_same([call(A, B, variant.metric, **parameters) for call in calls], found)
 
 
-@given(variant=st.sampled_from(SCREENED_VARIANTS).flatmap(any_dtype), data=st.data(), threads=thread_counts)
-def test_rows_against_themselves(variant, data, threads):
+@given(
+    variant=st.sampled_from(SCREENED_VARIANTS).flatmap(any_dtype),
+    data=st.data(),
+    threads=thread_counts,
+    longest_task=longest_tasks,
+)
+def test_rows_against_themselves(variant, data, threads, longest_task):
     X, _, parameters = data.draw(problems(variant, 150))
-    with Plan(threads=threads).forced():
+    with Plan(threads=threads, longest_task=longest_task).forced():
         square, condensed = fk.cdist(X, X, variant.metric, **parameters), fk.pdist(X, variant.metric, **parameters)
     unfolded = scipy_distance.squareform(condensed)
     np.fill_diagonal(unfolded, square.diagonal())
@@ -75,7 +81,18 @@ def test_matrices_of_several_blocks(count, width, threads):
         np.testing.assert_allclose(fk.cdist(X, X[:3]), square[:, :3], rtol=1e-12)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
+def test_an_odd_value_changes_no_bit_elsewhere_in_its_block():
+    """Blocks follow the number of threads, and one that holds a tiny value has its small entries measured again."""
+    X = (2e-12 * (1 + 1e-4 * R(0).normal(size=(900, 20)))).astype("f4")
+    X[0, 0] = 1e-30
+    answers = []
+    for threads in 1, 3:
+        with Plan(threads=threads).forced():
+            answers.append([fk.pairwise_distances(X, X[1:100])])
+    assert_same(*answers)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine", "inner_product"])
 @pytest.mark.parametrize("width", [4096, 9000])
 def test_long_float32_sums_of_equal_terms_stay_accurate(metric, width):
     A, B = (np.repeat(R(seed).random((count, 1), "f4"), width, axis=1) for seed, count in [(0, 16), (1, 48)])

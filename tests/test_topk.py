@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support import DTYPES, Plan, R, assert_same, budgeted, kinds, make_rows, seeds, sizes, thread_counts
 
 import fastknn as fk
+from fastknn import _plan
 
 pytestmark = pytest.mark.kernel
 
@@ -37,11 +38,13 @@ def test_the_best_come_first_and_ties_go_to_the_lower_index(
     a = with_specials(make_rows(kind, seed, *shape[::-1], dtype).T.copy(), seed, share)
     a = np.sort(a)[:, ::order] if order else a
     k = data.draw(st.integers(1, min(shape[1], 20)) | sizes(shape[1]) | st.just(shape[1]))
-    with Plan(threads=threads).forced():
-        found = fk.topk(a, k, largest=largest)
     expected = naive.topk(a, k, largest=largest)
-    assert_same(found, expected)
-    assert found[0].tobytes() == expected[0].tobytes()  # The signs of zero and NaN too.
+    for inserts in False, True:
+        with Plan(threads=threads).forced(), pytest.MonkeyPatch.context() as patch:
+            patch.setattr(_plan, "inserts_top", lambda *shape, inserts=inserts: inserts)
+            found = fk.topk(a, k, largest=largest)
+        assert_same(found, expected)
+        assert found[0].tobytes() == expected[0].tobytes()  # The signs of zero and NaN too.
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])
