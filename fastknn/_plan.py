@@ -96,8 +96,20 @@ def verifies_together(rows: int, row_bytes: int, answers: int) -> bool:
     return answers > 1.5 * rows and row_bytes >= 1024 and rows * row_bytes > 2**24
 
 
-def candidate_capacity(keep: int) -> int:
-    return padded(2 * keep + min(2 * keep, 256) + 192, LANES)
+def candidate_capacity(keep: int, roomy: bool = True) -> int:
+    return padded(2 * keep + (min(2 * keep, 256) + 192 if roomy else 64), LANES)
+
+
+def symmetric_block(metric: "Metric", level: np.dtype, rows: int, keep: int, threads: int) -> int:
+    """Return the most rows in a block of a self-query: all of them hold candidates at once."""
+    held = (BLOCK_BYTES // 2) // (12 * candidate_capacity(keep, roomy=False) * threads)
+    return max(min(held, rows // 6, int((LONGEST_TASK / tile_pair(metric.frame_width, level)) ** 0.5)), 1)
+
+
+def symmetry_pays(metric: "Metric", level: np.dtype, rows: int, verified: float, blocks: int) -> bool:
+    """Return whether half of the tiles cost more than settling a query's `verified` rows once for each block adds."""
+    saved = rows * tile_pair(metric.frame_width, level) * (1 - 1 / blocks) / 2
+    return saved > 1.5 * verified * math.log(blocks) * (exact_pair(metric) + 100) + 600 * blocks
 
 
 def unpacked_query(metric: "Metric", path: str, rows: int, keep: int) -> float:
@@ -190,6 +202,10 @@ def crew_for(rows: int, cycles_each: float, multiple: int) -> tuple[int, int, in
 def transfer_tasks(moved: int, width: int, threads: int) -> int:
     cycles = moved * (30 + 2 * width)
     return max(min(threads, int(cycles / _ROUND_SHARE)), math.ceil(cycles / LONGEST_TASK), 1)
+
+
+def clusters_in_one_call(metric: "Metric", rows: int, clusters: int) -> bool:
+    return metric.name == "euclidean" and rows <= 768 and rows * clusters * exact_pair(metric) < 50_000
 
 
 def lloyd_levels(width: int, clusters: int) -> list[np.dtype]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._engine.kmeans.lloyd import Fit, Lloyd
+from ._engine.kmeans.lloyd import Fit, Lloyd, run_lloyd
 from ._engine.kmeans.points import Points
 from ._engine.kmeans.refine import refined
 from ._engine.kmeans.seeding import choose_seeds, default_trials
@@ -137,9 +137,9 @@ def fit_kmeans(
     random = as_random(random_state, borrowed=not callable(init)) if draws or refine else None
     start, tolerance = _starts(init, X, points, clusters, exponent, random), tol and tol * points.variance
     with Progress(True, title="k-means", unit="step") if progress else SILENT as bar:
-        best = Lloyd(points, start()).run(most_steps, tolerance, bar)
+        best = run_lloyd(points, start(), most_steps, tolerance, bar)
         for _ in range(starts - 1 if draws else 0):
-            fit = Lloyd(points, start()).run(most_steps, tolerance, bar)
+            fit = run_lloyd(points, start(), most_steps, tolerance, bar)
             if fit.inertia < best.inertia and not _same_clustering(fit, best):
                 best = fit
         if refine:

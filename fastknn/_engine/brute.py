@@ -8,13 +8,14 @@ import numpy as np
 
 from .. import _plan
 from .._kernels.answers import FOUND, TIED, VERIFIED, keep_answers, scan_unpacked
-from .._kernels.candidates import settle_together
+from .._kernels.candidates import open_slots, settle_slots, settle_together
 from .._kernels.rowwise import drop_copies
 from .._kernels.scan import scanner
 from .._kernels.tile import PANEL
 from .._runtime import threads
 from .._runtime.cpu import LANES
 from .._runtime.memory import padded
+from . import symmetric
 from .frames import NO_ROWS, Screen, Survey, precision_for
 from .job import Job
 from .piece import Piece
@@ -148,13 +149,17 @@ class _Scan:
             job.check_input()
         each = _plan.scan_query(job.metric, piece.count, keep, level)
         helpers = _plan.threads_for(each * padded(job.count, 8))
+        plain = waiting is None and job.reducer.k and not (len(piece.chosen) or len(job.mask) or job.version)
+        may_mirror = plain and _plan.symmetry_pays(job.metric, level, piece.count, keep, 8) and job.asks_for(piece)
+        if may_mirror and not job.reducer.counts.any() and symmetric.search(job, piece, screen, data, helpers):
+            return []
         by_rows = job.count <= 32 * helpers and piece.count > 2000 * keep
         if waiting is None:
             most = max(min(_POOL_ENTRIES // job.capacity, _CACHED_QUERY_BYTES // (4 * screen.depth), 1024), LANES)
             size = _plan.task_size(job.count, each, 1 if by_rows else helpers, LANES // 2, least=min(128 + keep, 256))
             waiting = threads.slices(job.count, min(size, most // LANES * LANES))
         slots = max(some.stop - some.start for some in waiting)
-        scan, held, wasteful = scanner(job.metric.geometry, level).load(), threading.local(), []
+        scan, held, wasteful = scanner(job.metric.geometry, level, False).load(), threading.local(), []
         asked = sum(some.stop - some.start for some in waiting)
         together = _plan.verifies_together(piece.count, rows[0][0].nbytes, slots * keep) and job.reducer.k > 0
 
@@ -173,10 +178,16 @@ class _Scan:
 
             def run(answers: Any) -> bool:
                 # Work done is dearer to give up than work not yet begun.
-                rest = data, piece.chosen, part.start, part.stop, screen.frame.slack, 2 * budget, not together
-                finished[0] = scan(search(answers), pool, strips, queries.start, count, *rest)
+                rest, asking = (
+                    (data, piece.chosen, part.start, part.stop, screen.frame.slack, 2 * budget),
+                    search(answers),
+                )
+                open_slots(pool, asking, 0, queries.start, count)
+                finished[0] = scan(asking, pool, strips, queries.start, count, *rest)
                 if finished[0] and together:
-                    _settle_together(job, search(answers), pool, queries)
+                    _settle_together(job, asking, pool, queries)
+                elif finished[0]:
+                    settle_slots(pool, asking, 0, queries.start, count)
                 return finished[0]
 
             tally = reducer.attempt(queries, run, may_fail)

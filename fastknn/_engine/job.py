@@ -71,6 +71,11 @@ class Job:
             allowed = self.mask[piece.row_ids()] & (True if allowed is None else allowed)
         return allowed
 
+    def asks_for(self, piece: Piece) -> bool:
+        """Return whether the queries are the piece's own rows, in place."""
+        queries, rows = self.queries[0], piece.array
+        return queries.shape == rows.shape and queries.__array_interface__ == rows.__array_interface__
+
     def glance(self, path: str, rows: Any) -> int:
         """Return the address of the path's glance, or 0 if it has none."""
         if path != _plan.GLANCE:
@@ -97,10 +102,11 @@ class Job:
     def capacity(self) -> int:
         return _plan.candidate_capacity(self.reducer.keep)
 
-    def pool(self, screen: Screen, slots: int, patience: int) -> tuple[Any, ...]:
+    def pool(self, screen: Screen, slots: int, patience: int, capacity: int = 0) -> tuple[Any, ...]:
         """Allocate a kernel's `Pool`."""
-        low, high, rows = np.empty((3, slots * self.capacity), np.int32)
+        capacity = capacity or self.capacity
+        low, high, rows = np.empty((3, slots * capacity), np.int32)
         counts, due = np.empty((2, slots), np.int64)
         reach = np.zeros(padded(slots, LANES), np.float32)
         rules = self.reducer.proof, patience, screen.stretch, self.metric.curve, screen.gain
-        return low.view(np.float32), high, rows, self.capacity, counts, due, reach, *rules
+        return low.view(np.float32), high, rows, capacity, counts, due, reach, *rules

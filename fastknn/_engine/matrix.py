@@ -15,6 +15,7 @@ from .._runtime import threads
 from .._runtime.cpu import LANES
 from .._runtime.memory import aligned, padded
 from .._runtime.progress import SILENT, Progress
+from .frames import NO_ROWS
 
 _TILED = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "inner_product", "cosine", "correlation")
 _CACHED_BYTES = 400_000
@@ -35,7 +36,8 @@ def is_tiled(metric: Metric, rows: int, columns: int, precision: np.dtype) -> bo
 def fill_block(metric: Metric, left: np.ndarray, right: np.ndarray, target: Any, tiled: bool, upper: bool) -> None:
     """Write the distances between two blocks of rows to a `Target`."""
     rows, columns, precision, width = metric.rows(left), metric.rows(right), target[0].dtype, metric.width
-    block, low, high = (rows, len(left), columns, len(right), upper), 0.0, 0.0
+    odd = np.empty((2, (max(len(left), len(right)) + PANEL) // LANES + 1), np.int32) if tiled else (NO_ROWS, NO_ROWS)
+    block, low, high = (rows, len(left), columns, len(right), upper, odd[0], odd[1]), 0.0, 0.0
     if tiled:
         held = min(max(_CACHED_BYTES // (width * precision.itemsize) // PANEL, 1) * PANEL, padded(len(right), PANEL))
         singles = padded(len(left), LANES) * width
@@ -45,7 +47,7 @@ def fill_block(metric: Metric, left: np.ndarray, right: np.ndarray, target: Any,
         work = strips[:singles], strips[singles:], np.empty(width * LANES)
         if tile_filler(metric.geometry, precision)(block, *stages, target, rooted, factor, *work):
             return
-        if metric.geometry != MAX:  # Whose tile drops NaN, so that no entry can be trusted.
+        if metric.geometry != MAX:  # Whose tile drops NaN, so that no odd row's entry can be trusted.
             limits = np.finfo(precision)
             low, high = float(limits.tiny / limits.eps) * width, float(limits.max)
             low = math.sqrt(low) if rooted else -1.0 if metric.prepared else low
@@ -53,7 +55,7 @@ def fill_block(metric: Metric, left: np.ndarray, right: np.ndarray, target: Any,
         len(right) < 4 < len(left) and not upper and not target[3] and metric.name != "user"
     ):  # `measure` is quickest along many rows.
         rows, columns, target = columns, rows, (target[0], target[2], target[1], 0)
-        block = rows, len(right), columns, len(left), False
+        block = rows, len(right), columns, len(left), False, NO_ROWS, NO_ROWS
     routines = metric.read(rows[0].dtype), metric.measure(columns[0].dtype)
     exact_filler(precision)(block, *routines, target, low, high, np.empty(2 * width + _BATCH))
 

@@ -91,8 +91,7 @@ class KDTree:
         tree = self.tree
         if tree.points.values.nbytes < _CACHED_BYTES or job.count < 1000:
             return np.arange(job.count, dtype=np.int32)
-        queries = job.queries[0]
-        if queries.shape == piece.array.shape and queries.ctypes.data == piece.array.ctypes.data:
+        if job.asks_for(piece):
             return tree.points.rows
         places, stage = np.empty(job.count, np.int32), job.metric.stage(job.dtype, _plan.FLOAT64)
 

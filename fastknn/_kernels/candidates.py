@@ -148,6 +148,18 @@ def settle(pool: Pool, slot: int, search: Search, query: int) -> None:
 
 
 @kernel
+def open_slots(pool: Pool, search: Search, first_slot: int, first_query: int, count: int) -> None:
+    for number in range(count):
+        open_slot(pool, first_slot + number, search, first_query + number)
+
+
+@kernel
+def settle_slots(pool: Pool, search: Search, first_slot: int, first_query: int, count: int) -> None:
+    for number in range(count):
+        settle(pool, first_slot + number, search, first_query + number)
+
+
+@kernel
 def settle_together(
     pool: Pool,
     search: Search,

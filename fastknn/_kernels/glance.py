@@ -1,4 +1,4 @@
-"""A screen that needs no packing, for queries too few to pay for it: rows as they lie, in float32 where that holds them."""
+"""A screen for queries too few to pay for packing: the rows as they lie, in float32 where that holds them."""
 
 from typing import Any
 

@@ -12,6 +12,7 @@ from .metrics import MAX
 from .simd import (
     Bytes,
     F64s,
+    I32s,
     bits,
     cellwise,
     element_type,
@@ -52,6 +53,8 @@ class Block(NamedTuple):
     right: Rows
     columns: int
     upper: bool
+    odd_left: I32s  # By strip: bits of the rows whose entries a tile may get wrong. Empty if there are no tiles.
+    odd_right: I32s
 
 
 @inline
@@ -64,6 +67,11 @@ def _first_needed(block: Block, target: Target, i: int) -> int:
     return i + (target.order > 0) if block.upper else 0
 
 
+@inline
+def _is_odd(flags: Any, row: int) -> bool:
+    return flags[row // LANES] >> (row % LANES) & 1 != 0
+
+
 @variants
 def tile_filler(geometry: str, precision: np.dtype) -> Any:
     Real, Reals, rows = element_type(precision), vector_type(precision), tile_rows(precision)
@@ -73,18 +81,18 @@ def tile_filler(geometry: str, precision: np.dtype) -> Any:
     smallest, greatest = float(limits.tiny) ** 0.5 / float(limits.eps), float(limits.max) ** 0.5 / 2**16
 
     @inline
-    def stage_all(stage: int, source: Rows, first: int, stop: int, strips: Any, spare: Any) -> bool:
-        """Return whether the values are so ordinary that no sum of them can overflow or underflow."""
-        size, odd = source.width * LANES, splat(Reals, 0.0) > 0.0
+    def stage_all(stage: int, source: Rows, first: int, stop: int, strips: Any, spare: Any, odd_rows: Any) -> bool:
+        """Flag the rows with a value that could make a sum overflow or underflow. Return whether there are none."""
+        size, ordinary = source.width * LANES, True
         for start in range(0, len(strips), size):
-            strip = strips[start : start + size]
-            invoke(
-                stage, source, view(spare[:0], int32), first + start // source.width, stop, view(strip, uint8), spare
-            )
+            strip, row, odd = strips[start : start + size], first + start // source.width, splat(Reals, 0.0) > 0.0
+            invoke(stage, source, view(spare[:0], int32), row, stop, view(strip, uint8), spare)
             for at in range(0, size, LANES):
                 value = abs(load(Reals, strip, at))
                 odd |= ~(value < greatest) | ((value < smallest) & (value > 0.0))
-        return not bits(odd)
+            odd_rows[row // LANES] = bits(odd)
+            ordinary &= not bits(odd)
+        return ordinary
 
     def fill_by_tiles(
         block: Block,
@@ -100,12 +108,12 @@ def tile_filler(geometry: str, precision: np.dtype) -> Any:
         """Fill a block, and return whether all its values were ordinary."""
         width, out, spilled = block.left.width, view(target.values, Real), stack(Real, TILE_SIZE)
         singles = view(left_strips, Real)[: -(-block.rows // LANES) * LANES * width]
-        ordinary = stage_all(left_stage, block.left, 0, block.rows, singles, spare)
+        ordinary = stage_all(left_stage, block.left, 0, block.rows, singles, spare, block.odd_left)
         held = len(view(right_strips, Real)) // width
         for first in range(0, block.columns, held):
             count = min(held, block.columns - first)
             panels = view(right_strips, Real)[: -(-count // PANEL) * PANEL * width]
-            ordinary &= stage_all(right_stage, block.right, first, first + count, panels, spare)
+            ordinary &= stage_all(right_stage, block.right, first, first + count, panels, spare, block.odd_right)
             for group in range(0, block.rows, rows):
                 skipped = max(_first_needed(block, target, group) - first, 0) // PANEL * PANEL
                 for start in range(skipped, count, PANEL):
@@ -139,8 +147,8 @@ def exact_filler(precision: np.dtype) -> Any:
     def fill_exactly(
         block: Block, read: int, measure: int, target: Target, low: float, high: float, work: F64s
     ) -> None:
-        """Measure the entries of a block; if `low < high`, only those whose magnitude is not between them."""
-        width, out = block.left.width, view(target.values, Real)
+        """Measure the entries of a block; after tiles, those of odd rows that are not between `low` and `high`."""
+        width, out, mending = block.left.width, view(target.values, Real), len(block.odd_left) > 0
         query, spare, measured = work[:width], work[width : 2 * width], work[2 * width :]
         for first in range(0, block.columns, len(measured)):
             stop = min(first + len(measured), block.columns)
@@ -149,8 +157,9 @@ def exact_filler(precision: np.dtype) -> Any:
                 place = _row_start(target, i)
                 start = max(first, _first_needed(block, target, i))
                 while start < stop:
-                    count = 1 if low < high else stop - start
-                    if not (low < high and low < abs(out[place + start * target.column_stride]) < high):
+                    count = 1 if mending else stop - start
+                    odd = mending and (_is_odd(block.odd_left, i) or _is_odd(block.odd_right, start))
+                    if not mending or (odd and not low < abs(out[place + start * target.column_stride]) < high):
                         none = view(work[:0], int32)
                         invoke(measure, query, block.right, none, start, measured[:count], spare)
                         for at in range(count):

@@ -9,9 +9,23 @@ from numba import float32
 from .._runtime.compiler import inline, variants
 from .._runtime.cpu import LANES, TILE_COLUMNS
 from .answers import FOUND, VERIFIED, Search
-from .candidates import Pool, admit, allowed_lanes, make_room, open_slot, settle
+from .candidates import Pool, admit, allowed_lanes, make_room
 from .pack import Strips
-from .simd import F32, I32, I32s, bits, fold_cells, lane_numbers, load, load_row, lowest_bit, stack, store_tile
+from .simd import (
+    F32,
+    I32,
+    I32s,
+    bits,
+    fold_cells,
+    lane_numbers,
+    load,
+    load_row,
+    lowest_bit,
+    maximum,
+    splat,
+    stack,
+    store_tile,
+)
 from .tile import PANEL, TILE_SIZE, PanelFacts, screen
 
 _RUN_WORDS = 2**13  # Packed words in a row, enough for the hardware to fetch ahead.
@@ -27,12 +41,16 @@ def _scattering_step(runs: int) -> int:
 
 
 @variants
-def scanner(geometry: str, level: np.dtype) -> Any:
+def scanner(geometry: str, level: np.dtype, mirrored: bool) -> Any:
+    """If `mirrored`, the rows are queries too, in the slots after those of `queries`, and hear of each pair as well."""
     estimate, may_reach, bounds, rows = screen(geometry, level)
 
     @inline
-    def any_may_reach(estimates: Any, norm: Any, error: Any, query_norm: Any, query_error: Any, reach: Any) -> bool:
-        return bits(may_reach(estimates, norm, error, query_norm, query_error, reach)) != 0
+    def any_may_reach(
+        estimates: Any, norm: Any, error: Any, query_norm: Any, query_error: Any, reach: Any, row_reach: Any
+    ) -> bool:
+        either = maximum(row_reach, reach) if mirrored else splat(F32, reach)
+        return bits(may_reach(estimates, norm, error, query_norm, query_error, either)) != 0
 
     def scan(
         search: Search,
@@ -46,12 +64,10 @@ def scanner(geometry: str, level: np.dtype) -> Any:
         stop: int,
         slack: float,
         budget: int,
-        settles: bool,
     ) -> bool:
-        """Answer `count` queries from the packed rows `first:stop`; give up after `budget` vain verifications."""
+        """Scan the packed rows `first:stop` for `count` open slots; give up after `budget` vain verifications."""
         spilled = stack(float32, TILE_SIZE)
-        for slot in range(count):
-            open_slot(pool, slot, search, first_query + slot)
+        row_slots = len(queries.error) - first  # From a row's number to its slot.
         run_length = PANEL * max(1, _RUN_WORDS // (PANEL * data.depth))
         runs = -((first - stop) // run_length)
         step = _scattering_step(runs)
@@ -62,8 +78,9 @@ def scanner(geometry: str, level: np.dtype) -> Any:
                     estimates = estimate(queries, group, data, panel)
                     norms = load_row(PanelFacts, data.norm, panel, LANES)
                     errors = load_row(PanelFacts, data.error, panel, LANES)
+                    reaches = load_row(PanelFacts, pool.reach, row_slots + panel, LANES) if mirrored else errors
                     facts = queries.norm[group:], queries.error[group:], pool.reach[group:]
-                    cells = fold_cells(any_may_reach, estimates, norms, errors, facts[0], facts[1], facts[2])
+                    cells = fold_cells(any_may_reach, estimates, norms, errors, facts[0], facts[1], facts[2], reaches)
                     if cells:
                         store_tile(spilled, 0, PANEL, estimates)
                     while cells:
@@ -78,10 +95,17 @@ def scanner(geometry: str, level: np.dtype) -> Any:
                         admit(pool, slot, low, high, numbers, allowed_lanes(search.catalogue, chosen, at, flags))
                         if pool.counts[slot] >= pool.due[slot]:
                             make_room(pool, slot, search, first_query + slot)
+                        if mirrored:
+                            reach = load(F32, pool.reach, row_slots + at)
+                            flags = bits(may_reach(some, norm, error, query_norm, queries.error[slot], reach))
+                            while flags:
+                                row = at + lowest_bit(flags)
+                                admit(pool, row_slots + row, low, high, splat(I32, first_query + slot), flags & -flags)
+                                flags &= flags - 1
+                                if pool.counts[row_slots + row] >= pool.due[row_slots + row]:
+                                    make_room(pool, row_slots + row, search, row)
             if search.answers.tally[VERIFIED] - search.answers.tally[FOUND] > budget:
                 return False
-        for slot in range(count if settles else 0):
-            settle(pool, slot, search, first_query + slot)
         return True
 
     return scan

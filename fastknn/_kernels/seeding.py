@@ -57,7 +57,7 @@ class Cover(NamedTuple):
     data: Rows
     rows: int
     weights: F64s
-    costs: F64s  # By row, to the nearest seed.
+    costs: F64s  # By row, to the nearest seed; infinite before the first.
     reach: F32s  # The same as a length in the screen's frame, rounded up.
     gain: float
     potentials: F64s  # By block: the weighted sum of the costs.
@@ -175,7 +175,7 @@ def _flagged_rows(cover: Cover, trial: int, block: int, out: Any) -> int:
 
 
 @kernel
-def _try_seed(
+def try_seed(
     cover: Cover, read: int, measure: int, seed: int, trial: int, first: int, stop: int, gains: F64s, work: F64s
 ) -> None:
     """Measure row `seed` against the rows that `trial` flagged in blocks `first:stop`.
@@ -194,7 +194,7 @@ def _try_seed(
             gains[block] = gained
         elif count:
             for at in range(count):
-                cover.costs[rows[at]] = measured[at] if trial == EVERY_ROW else min(measured[at], cover.costs[rows[at]])
+                cover.costs[rows[at]] = min(measured[at], cover.costs[rows[at]])
             potential = splat(F64, 0.0)
             for start in range(block * BLOCK, (block + 1) * BLOCK, LANES):
                 potential += load(F64, cover.costs, start) * load(F64, cover.weights, start)
@@ -241,7 +241,7 @@ def _perform(job: Seeding, tools: Tools, phase: int, task: int) -> None:
     if phase != SCREEN:
         gains = job.gains if phase == WEIGH else job.gains[:0]
         blocks = first // BLOCK, -(-stop // BLOCK)
-        _try_seed(
+        try_seed(
             cover, job.read, job.measure, job.orders[SEED], job.orders[TRIAL], blocks[0], blocks[1], gains, tools.work
         )
         return

@@ -32,9 +32,8 @@ class Shard(NamedTuple):
 
     def assigned(self, centres: np.ndarray) -> tuple[Points, np.ndarray]:
         """Return the points, and the nearest of `centres` to each."""
-        lloyd = Lloyd(self.points(), centres.copy())
-        lloyd.assign()
-        return lloyd.points, lloyd.labels
+        lloyd = Lloyd(self.points(), centres.copy(), once=True)
+        return lloyd.points, lloyd.nearest_centres()
 
     def best(self, scores: np.ndarray, count: int, *columns: np.ndarray) -> list[np.ndarray]:
         """Return the `count` highest scores above 0, and those rows' ids, values and entries in `columns`."""

@@ -36,7 +36,7 @@ def _assigned(rows: np.ndarray, centres: np.ndarray, weights: np.ndarray | None)
     require_finite(centres, "cluster_centers_")
     require_finite(rows, "X")
     lloyd = lloyd_at(centres, rows, weights)
-    lloyd.assign()
+    lloyd.nearest_centres()
     return lloyd
 
 

@@ -1,6 +1,5 @@
 """k-means on all the rows."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +7,7 @@ from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
-from ..clustering import EmptyClusterWarning, kmeans
+from ..clustering import fit_kmeans, warn_of_empty_clusters
 from ._centres import Centred, row_weights
 from ._validation import check_parameters, checked_rows
 
@@ -91,21 +90,11 @@ class KMeans(Centred, cluster.KMeans):
             return super().fit(X, y, sample_weight)
         if self.algorithm != "lloyd" or not isinstance(self.init, str):
             self._check_params_vs_input(rows[: self.n_clusters, :1])  # For its warnings; all of X would be slow.
-        with warnings.catch_warnings(action="ignore", category=EmptyClusterWarning):
-            centres, self.labels_, self.inertia_, self.n_iter_ = kmeans(
-                rows,
-                self.n_clusters,
-                self._checked_init(rows),
-                n_init=self.n_init,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                random_state=self.random_state,
-                sample_weight=row_weights(sample_weight, rows),
-                refine=self.refine,
-                progress=bool(self.verbose),
-            )
+        start = self.n_clusters, self._checked_init(rows), self.n_init, self.max_iter, self.tol, self.random_state
+        result = fit_kmeans(
+            rows, *start, row_weights(sample_weight, rows), "euclidean", self.refine, bool(self.verbose)
+        )
+        centres, self.labels_, self.inertia_, self.n_iter_ = result
         self._keep_centres(centres)
-        if (used := np.count_nonzero(np.bincount(self.labels_))) < self.n_clusters:
-            message = f"Number of distinct clusters ({used}) found smaller than n_clusters ({self.n_clusters})."
-            warnings.warn(f"{message} Possibly due to duplicate points in X.", ConvergenceWarning, stacklevel=2)
+        warn_of_empty_clusters(result, ConvergenceWarning)
         return self

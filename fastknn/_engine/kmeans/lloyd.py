@@ -20,6 +20,7 @@ from ..._kernels.centres import (
 )
 from ..._kernels.lloyd import ASSIGN, TRANSFER, take_part
 from ..._kernels.metrics import PARTS
+from ..._kernels.small_kmeans import steps_in_one_call
 from ..._kernels.stage import stager
 from ..._kernels.tile import PANEL
 from ..._metrics import NO_WEIGHTS
@@ -31,6 +32,7 @@ from ..topk import largest_first
 from .crew import Crew
 from .points import Points
 
+_MOST_SMALL_STEPS = 10_000  # One call cannot be interrupted.
 _ROUNDED_DIRECTION = 2.0**-21  # How far a unit centre in float32 may lie from the direction that it stands for.
 
 
@@ -181,3 +183,20 @@ class Lloyd:
                 break
         self._crew.dismiss()
         return Fit(self.centres, self.labels, self.points.inertia(self.centres, self.labels), step)
+
+
+def run_lloyd(
+    points: Points, centres: np.ndarray, most_steps: int, tolerance: float, progress: Progress = SILENT
+) -> Fit:
+    """`centres` is float64, and may be changed."""
+    clusters, count = len(centres), points.count
+    if progress is SILENT and _plan.clusters_in_one_call(points.metric, count, clusters):
+        stride, moved, labels = padded(points.width, PARTS), centres.copy(), np.full(count, clusters, np.int32)
+        routines = points.metric.measure(points.dtype), transferrer("euclidean", points.dtype).load().address
+        sums = np.zeros(2 * clusters * stride), stride, np.zeros(clusters * TOTALS)
+        work = np.empty(5 * padded(count, LANES) + 2 * stride + clusters)
+        run = points.rows, points.weights, moved, labels, *routines, points.single, sums, work
+        steps = steps_in_one_call(run, min(most_steps, _MOST_SMALL_STEPS), tolerance)
+        if 0 < steps < _MOST_SMALL_STEPS:
+            return Fit(moved, labels, points.inertia(moved, labels), steps)
+    return Lloyd(points, centres).run(most_steps, tolerance, progress)

@@ -32,6 +32,13 @@ def _tidy_copy(array: np.ndarray) -> np.ndarray:
     return own_copy(array)
 
 
+@functools.lru_cache(16)
+def _metrics_for(width: int, spherical: bool) -> tuple[Metric, Metric]:
+    return Metric("cosine" if spherical else "euclidean", width), Metric(
+        "cosine" if spherical else "sqeuclidean", width
+    )
+
+
 class Points:
     """`metric` decides labels; `cost` is what the inertia sums. A zero row has no direction, and so no weight."""
 
@@ -39,10 +46,8 @@ class Points:
         self.array = tidy(array if is_tidy(array) else _tidy_copy(array))
         self.count, self.width = array.shape
         self.spherical, self.single = spherical, array.dtype.char == "f"
-        self.metric = Metric("cosine" if spherical else "euclidean", self.width)
-        self.cost = self.metric if spherical else Metric("sqeuclidean", self.width)
+        self.metric, self.cost = _metrics_for(self.width, spherical)
         self.rows, self.dtype = self.metric.rows(self.array), self.array.dtype
-        self.survey = Survey(self.metric, self.array, precision_for(self.metric, self.dtype))
         self.weights = self.given_weights = np.ones(self.count) if weights is None else weights
         if spherical:
             require_finite(self.array, "X")
@@ -50,6 +55,10 @@ class Points:
             self.weights = self.weights * np.concatenate([self.array[rows].any(axis=1) for rows in blocks])
         self._packed: dict[Any, Any] = {}
         self._screens: dict[np.dtype, Screen] = {}
+
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        return Survey(self.metric, self.array, precision_for(self.metric, self.dtype))
 
     def room(self, level: np.dtype) -> int:
         """Return how many rows may be kept packed."""
@@ -68,7 +77,7 @@ class Points:
 
     def screen(self, level: np.dtype) -> Screen:
         if level not in self._screens:
-            self._screens[level] = Screen(self.survey, level, as_stored=False)
+            self._screens[level] = Screen(self._survey, level, as_stored=False)
         return self._screens[level]
 
     @functools.cached_property
@@ -76,11 +85,12 @@ class Points:
         """The mean variance of the columns. It is not finite if a value is not, or if its square overflows."""
         parts = threads.slices(self.count, max(1, _MOMENT_VALUES // self.width))
         sums, squares = np.zeros((len(parts), padded(self.width, PARTS))), np.empty(len(parts))
+        origin = np.zeros(self.width) if self.spherical else self.array[0].astype(np.float64)
         add = moment_adder(self.metric.name, self.dtype)
 
         def add_part(number: int) -> None:
             part, own = parts[number], sums[number].copy()
-            squares[number] = add(self.rows, self.survey.centre, part.start, part.stop, own, np.empty(self.width))
+            squares[number] = add(self.rows, origin, part.start, part.stop, own, np.empty(self.width))
             sums[number] = own
 
         threads.run(add_part, range(len(parts)), _plan.threads_for(self.count * _plan.exact_pair(self.metric)))

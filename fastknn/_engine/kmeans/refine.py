@@ -11,7 +11,7 @@ import numpy as np
 from ..._runtime.progress import Progress
 from ..piece import Piece
 from ..search import Searched, nearest
-from .lloyd import Fit, Lloyd
+from .lloyd import Fit, run_lloyd
 from .points import Points
 
 _SETTLING_STEPS = 12
@@ -56,9 +56,9 @@ def _round(points: Points, fit: Fit, count: int, anywhere: bool, tolerance: floa
         centres = fit.centres.copy()
         centres[int(random.random() * len(centres))] = added[0]
     else:
-        grown = Lloyd(points, np.vstack([fit.centres, added])).run(_SETTLING_STEPS, tolerance)
+        grown = run_lloyd(points, np.vstack([fit.centres, added]), _SETTLING_STEPS, tolerance)
         centres = _without_least_useful(points, grown.centres, len(added))
-    return Lloyd(points, centres).run(_SETTLING_STEPS * (1 + anywhere), tolerance)
+    return run_lloyd(points, centres, _SETTLING_STEPS * (1 + anywhere), tolerance)
 
 
 def refined(points: Points, fit: Fit, most_steps: int, tolerance: float, random: Any, progress: Progress) -> Fit:
@@ -74,5 +74,5 @@ def refined(points: Points, fit: Fit, most_steps: int, tolerance: float, random:
             breadth = min(breadth - 1, breadth * 3 // 4)
         best = min(best, tried, key=lambda each: each.inertia)
         progress.advance(1, inertia=f"{best.inertia:.8g}")
-    settled = Lloyd(points, best.centres.copy()).run(most_steps, 0.0)
+    settled = run_lloyd(points, best.centres.copy(), most_steps, 0.0)
     return min(best, settled, key=lambda each: each.inertia)._replace(steps=fit.steps)

@@ -21,6 +21,7 @@ from ..._kernels.seeding import (
     take_part,
     trial_screener,
 )
+from ..._kernels.small_kmeans import seed_in_one_call
 from ..._runtime.cpu import LANES
 from ..._runtime.memory import padded
 from .crew import Crew
@@ -31,17 +32,21 @@ def default_trials(clusters: int) -> int:
     return 2 + int(math.log(clusters))
 
 
+def _cover(points: Points, trials: int, gain: float) -> Cover:
+    size = padded(points.count, BLOCK)
+    weights, costs = np.zeros((2, size))
+    weights[: points.count], costs[: points.count] = points.weights, np.inf
+    by_trial = np.empty(trials, np.int32), np.empty(trials * size // LANES, np.int32)
+    return Cover(
+        points.rows, points.count, weights, costs, np.zeros(size, np.float32), gain, np.empty(size // BLOCK), *by_trial
+    )
+
+
 class _Seeding:
     def __init__(self, points: Points, clusters: int, trials: int) -> None:
-        self.points, size = points, padded(points.count, BLOCK)
-        weights, costs = np.zeros((2, size))
-        weights[: points.count] = points.weights
-        flags, reach = np.empty(trials * size // LANES, np.int32), np.zeros(size, np.float32)
-        levels, (potentials, self._gains) = _plan.seeding_levels(points.width, clusters), np.empty((2, size // BLOCK))
-        gain = points.screen(levels[0]).gain
-        self.cover = Cover(
-            points.rows, points.count, weights, costs, reach, gain, potentials, np.empty(trials, np.int32), flags
-        )
+        levels = _plan.seeding_levels(points.width, clusters)
+        self.points, self.cover = points, _cover(points, trials, points.screen(levels[0]).gain)
+        self._gains = np.empty_like(self.cover.potentials)
         self._contenders, self._orders = np.empty(trials, np.int64), np.empty(3, np.int64)
         self._use_levels(levels)
 
@@ -93,10 +98,15 @@ class _Seeding:
 
 def choose_seeds(points: Points, clusters: int, trials: int, random: Any) -> np.ndarray:
     """Return the rows chosen. Once every row is a seed or its copy, the first seed repeats."""
-    shares = np.cumsum(points.weights)
+    shares = points.weights.cumsum()
     seeds = np.full(clusters, min(shares.searchsorted(random.random() * shares[-1], "right"), points.count - 1))
     del shares
-    draws, seeding = random.random((clusters - 1, trials)), _Seeding(points, clusters, trials)
+    draws = random.random((clusters - 1, trials))
+    if _plan.clusters_in_one_call(points.metric, points.count, trials):
+        routines = points.cost.read(points.dtype), points.cost.measure(points.dtype)
+        seed_in_one_call(_cover(points, trials, 1.0), *routines, draws, seeds, np.empty(2 * points.width + 1))
+        return seeds
+    seeding = _Seeding(points, clusters, trials)
     seeding.try_row(ADOPT, seeds[0], EVERY_ROW)
     for number in range(1, clusters):
         if not draw_trials(seeding.cover, draws[number - 1]):

@@ -1,0 +1,91 @@
+"""A self-query that meets each pair of rows once, and tells both of them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import _plan
+from .._kernels.answers import VERIFIED
+from .._kernels.candidates import open_slots, settle_slots
+from .._kernels.pack import Strips
+from .._kernels.scan import scanner
+from .._kernels.tile import PANEL
+from .._runtime import threads
+from .._runtime.memory import padded
+from .frames import NO_ROWS, Screen
+from .job import Job
+from .piece import Piece
+
+_CHUNK = 8 * PANEL
+_PATIENCE = _TRIAL = 8
+
+
+def _rounds(blocks: int) -> Iterator[list[tuple[int, int]]]:
+    """Yield every block with itself, then a round-robin: no block is in two pairs of one round. `blocks` is even."""
+    yield [(block, block) for block in range(blocks)]
+    others = blocks - 1
+    for turn in range(others):
+        yield [(turn, others), *(((turn + step) % others, (turn - step) % others) for step in range(1, blocks // 2))]
+
+
+def _meeting(job: Job, piece: Piece, screen: Screen, data: Strips, size: int) -> Callable[..., int]:
+    """Allocate one thread's tools. Return what searches two blocks against each other and counts the verifications."""
+    capacity = _plan.candidate_capacity(job.reducer.keep, roomy=False)
+    searcher, pool = job.searcher(piece, job.queries, capacity), job.pool(screen, _CHUNK + size, _PATIENCE, capacity)
+    strips, (pack, packing) = screen.strips(_CHUNK), screen.packing(job.queries)
+
+    def meet(singles: slice, lanes: slice, one_way: bool) -> int:
+        mirrored = not one_way
+        scan, lane_slots = scanner(job.metric.geometry, screen.level, mirrored), (lanes.stop - lanes.start) * mirrored
+
+        def run(answers: Any) -> bool:
+            search = searcher(answers)
+            open_slots(pool, search, _CHUNK, lanes.start, lane_slots)
+            for chunk in threads.slices(singles.stop, _CHUNK, singles.start):
+                count = chunk.stop - chunk.start
+                pack(packing, NO_ROWS, chunk.start, chunk.stop, strips, 0, screen.bias)
+                open_slots(pool, search, 0, chunk.start, count)
+                scan(
+                    search,
+                    pool,
+                    strips,
+                    chunk.start,
+                    count,
+                    data,
+                    NO_ROWS,
+                    lanes.start,
+                    lanes.stop,
+                    screen.frame.slack,
+                    2**62,
+                )
+                settle_slots(pool, search, 0, chunk.start, count)
+            settle_slots(pool, search, _CHUNK, lanes.start, lane_slots)
+            return True
+
+        return int(job.reducer.attempt(singles, run)[VERIFIED])
+
+    return meet
+
+
+def search(job: Job, piece: Piece, screen: Screen, data: Strips, helpers: int) -> bool:
+    """Return False, with no answers given, if a trial shows that the screen is too coarse for this to pay."""
+    count, keep = piece.count, job.reducer.keep
+    size = padded(_plan.symmetric_block(job.metric, screen.level, count, keep, helpers), PANEL)
+    blocks = padded(-(-count // size), 2 * helpers)
+    size = padded(-(-count // blocks), PANEL)
+    spans = threads.slices(count, size)
+    meetings = [_meeting(job, piece, screen, data, size) for _ in range(helpers)]
+    trial = slice(0, min(_TRIAL, count))
+    verified = meetings[0](trial, slice(0, count), True)
+    job.reducer.counts[trial] = 0
+    if not _plan.symmetry_pays(job.metric, screen.level, count, verified / trial.stop, blocks):
+        return False
+
+    def meet(pair: tuple[int, int]) -> None:
+        meeting, (singles, lanes) = meetings.pop(), (spans[block] for block in pair)
+        meeting(singles, lanes, singles == lanes)
+        meetings.append(meeting)
+        job.progress.advance((singles.stop - singles.start) * (lanes.stop - lanes.start) * (1 + (singles != lanes)))
+
+    for pairs in _rounds(blocks):
+        threads.run(meet, [pair for pair in pairs if max(pair) < len(spans)], helpers)
+    return True
