@@ -70,7 +70,7 @@ def kmeans(options: argparse.Namespace) -> None:
     for warm_up in contenders(1).values():
         warm_up()
     (ours, theirs), answers = race(contenders(options.steps), options.repeats)
-    np.testing.assert_allclose(*answers, atol=0.05)  # dask-ml's float32 distances move a few rows.
+    np.testing.assert_allclose(answers[0], answers[1], atol=0.05)  # dask-ml's float32 distances move a few rows.
     print(f"  fastknn.dask is {theirs / ours:.2f}x as fast as dask-ml")
 
 

@@ -4,7 +4,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._engine.kmeans.lloyd import Fit, Lloyd
+from .._engine.kmeans.lloyd import Fit
 from .._kernels.centres import MEMBERS
 from ._shards import Shard, Shards, best, total
 
@@ -13,7 +13,7 @@ def _sums(shard: Shard, centres: np.ndarray, left_out: np.ndarray | None = None)
     if left_out is not None:
         kept = ~np.isin(np.arange(len(shard.rows)) + shard.first, left_out)
         shard = shard._replace(weights=shard.points().weights * kept)
-    lloyd = Lloyd(shard.points(), centres.copy())
+    lloyd = shard.lloyd(centres)
     return *lloyd.batch_sums(), lloyd.sums.totals[:, MEMBERS]
 
 

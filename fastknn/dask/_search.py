@@ -39,8 +39,6 @@ def _candidates(
 
 def _merge(found: np.ndarray, axis: Any, keepdims: bool, keep: int) -> np.ndarray:
     """Chunks arrive in the order of their rows, so a tie that goes to the lower position goes to the lower id."""
-    if found.shape[1] == 0 or not len(found):
-        return found[:, :keep]
     order = _arrays.on_one_thread(topk, found["distance"], min(keep, found.shape[1]), largest=False)[1]
     return np.take_along_axis(found, order, axis=1)
 
@@ -82,8 +80,9 @@ def neighbours(
         fields.append(("target", targets.dtype, targets.shape[1:]))
         inputs += [targets, "xt"[: targets.ndim]]
     record, keep = np.dtype(fields, align=True), k + leaves_self_out
-    find = functools.partial(search.knn, metric=metric, algorithm=algorithm)
-    find = functools.partial(find, **complete_parameters(metric, parameters, rows))
+    find = functools.partial(
+        search.knn, metric=metric, algorithm=algorithm, **complete_parameters(metric, parameters, rows)
+    )
     meta = np.empty((0, 0), record)
     found = da.blockwise(
         functools.partial(_candidates, find=find, keep=keep, record=record),

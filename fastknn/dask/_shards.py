@@ -30,9 +30,12 @@ class Shard(NamedTuple):
     def points(self) -> Points:
         return Points(self.rows, self.weights, self.spherical)
 
+    def lloyd(self, centres: np.ndarray) -> Lloyd:
+        return Lloyd(self.points(), centres.copy(), once=True)
+
     def assigned(self, centres: np.ndarray) -> tuple[Points, np.ndarray]:
         """Return the points, and the nearest of `centres` to each."""
-        lloyd = Lloyd(self.points(), centres.copy())
+        lloyd = self.lloyd(centres)
         lloyd.assign()
         return lloyd.points, lloyd.labels
 
@@ -81,9 +84,8 @@ def _scaled(shard: Shard, exponent: int) -> Shard:
 
 
 def _moments(shard: Shard) -> tuple[int, np.ndarray, float]:
-    points = shard._replace(weights=None).points()
-    sums = Lloyd(points, points.as_centres(np.ones((1, points.width)))).batch_sums()[0]
-    return points.count, sums[0] / points.count, points.variance
+    lloyd = shard._replace(weights=None).lloyd(np.eye(1, shard.rows.shape[1]))  # One cluster holds every row.
+    return len(shard.rows), lloyd.batch_sums()[0][0] / len(shard.rows), lloyd.points.variance
 
 
 def _weight_chunks(sample_weight: Any, rows: da.Array) -> Sequence[Any]:
