@@ -50,7 +50,7 @@ def main() -> None:
     options = parser.parse_args()
 
     figure = Figure(figsize=(11, 8), layout="constrained")
-    upper, lower = (half.subplots(1, 2) for half in figure.subfigures(2))
+    upper, lower = (half.subplots(1, 2) for half in figure.subfigures(2, squeeze=False).flat)
     try:
         cluster_points(read_points(options.csv), *upper)
         given = options.photograph and Image.open(options.photograph).convert("RGB")

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -33,7 +34,7 @@ def main() -> None:
     options = parser.parse_args()
 
     figure = Figure(figsize=(11, 8), layout="constrained")
-    studies = {"Squares": (three_squares(options.seed), (7.5, 7.5)), "Animals": (ANIMALS, (3, 9))}
+    studies: dict[str, Any] = {"Squares": (three_squares(options.seed), (7.5, 7.5)), "Animals": (ANIMALS, (3, 9))}
     for row, (title, (groups, query)) in zip(figure.subplots(2, 2), studies.items(), strict=True):
         X = np.vstack(list(groups.values()))
         y = np.array([name for name, points in groups.items() for _ in points])

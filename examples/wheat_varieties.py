@@ -20,6 +20,7 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from tqdm import tqdm
 
 import fastknn as fk
 
@@ -53,28 +54,31 @@ def load(path: Path | None) -> tuple[np.ndarray, np.ndarray]:
 def predictions(X: np.ndarray, y: np.ndarray, unseen: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     for k in PLOTTED_KS:
         yield f"kNN, k={k}", fk.knn_classify(X, y, unseen, k=k)
-    yield "SVM, linear", SVC(kernel="linear").fit(X, y).predict(unseen)
 
-    neighbours = fk.KNeighborsClassifier(n_neighbors=5)
+    svms = {
+        "SVM, linear": SVC(kernel="linear"),
+        "SVM, RBF": SVC(kernel=partial(fk.rbf_kernel, gamma=1 / (FEATURES * X.var()))),  # The gamma of SVC's own "rbf".
+    }
     logistic = OneVsRestClassifier(LogisticRegression(max_iter=1000))  # The penalty is L2 by default.
-    svm = SVC(kernel=partial(fk.rbf_kernel, gamma=1 / (FEATURES * X.var())))  # The gamma of SVC's own "rbf".
-    vote = VotingClassifier([("kNN", neighbours), ("logistic regression", logistic), ("SVM, RBF", svm)]).fit(X, y)
-    for name in ("logistic regression", "SVM, RBF"):
+    vote = VotingClassifier([("kNN", fk.KNeighborsClassifier(5)), ("logistic regression", logistic), *svms.items()])
+    yield "plurality vote", vote.fit(X, y).predict(unseen)
+    for name in ("logistic regression", *svms):
         yield name, vote.classes_[vote.named_estimators_[name].predict(unseen)]
-    yield "plurality vote", vote.predict(unseen)
 
-    # Weights are accuracies on the training rows, so the test rows play no part. They decide only three-way splits.
+    # Weights are accuracies on the training rows, so the test rows play no part. They settle tied votes.
     codes = np.searchsorted(vote.classes_, y)
     vote.set_params(weights=[voter.score(X, codes) for voter in vote.estimators_])
     yield "weighted vote", vote.predict(unseen)
 
-    vote.set_params(voting="soft", weights=None, **{"SVM, RBF": CalibratedClassifierCV(svm, ensemble=False)})
+    with_probabilities = {name: CalibratedClassifierCV(svm, ensemble=False) for name, svm in svms.items()}
+    vote.set_params(voting="soft", weights=None, **with_probabilities)
     yield "probability vote", vote.fit(X, y).predict(unseen)
 
 
 def study(X: np.ndarray, y: np.ndarray, splits: int, standardise: bool) -> Results:
     accuracies: dict[str, list[float]] = {}
-    for train, test in ShuffleSplit(splits, test_size=TESTED, random_state=0).split(X):
+    partitions = ShuffleSplit(splits, test_size=TESTED, random_state=0).split(X)
+    for train, test in tqdm(partitions, total=splits, unit="split", leave=False, disable=None):
         features = StandardScaler().fit(X[train]).transform(X) if standardise else X
         for method, predicted in predictions(features[train], y[train], features[test]):
             accuracies.setdefault(method, []).append(100 * np.mean(predicted == y[test]))
@@ -89,6 +93,7 @@ def report(studies: dict[str, Results], splits: int) -> None:
     for method, reported in REPORTED.items():
         cells = (f"{results[method].mean():.1f} ± {results[method].std():.1f}" for results in studies.values())
         print(f"{method:20}{reported:9}", *(f"{cell:>14}" for cell in cells))
+    print("The voters are kNN with k=5, logistic regression and both SVMs.")
     print("The paper's one figure for the SVM, and for the vote, is shown beside each variant.")
     for name, results in studies.items():
         print(f"Best on {name} features: {max(REPORTED, key=lambda method: results[method].mean())}")

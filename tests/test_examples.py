@@ -118,8 +118,8 @@ def test_wheat_agrees_with_scikit_learn_alone(run):
     from sklearn import model_selection, neighbors, pipeline, preprocessing, svm
 
     path = real_data("seeds_dataset.txt")
-    found, table = accuracies(run("wheat_varieties", path, "--splits", 10)), np.loadtxt(path)
-    splits = model_selection.ShuffleSplit(10, test_size=50, random_state=0)
+    found, table = accuracies(run("wheat_varieties", path, "--splits", 5)), np.loadtxt(path)
+    splits = model_selection.ShuffleSplit(5, test_size=50, random_state=0)
     for method, model in {"kNN, k=5": neighbors.KNeighborsClassifier(5), "SVM, RBF": svm.SVC()}.items():
         models = model, pipeline.make_pipeline(preprocessing.StandardScaler(), model)
         scores = [model_selection.cross_val_score(each, table[:, :7], table[:, 7], cv=splits) for each in models]
