@@ -196,7 +196,7 @@ class Plan(NamedTuple):
             "threads_for": lambda *cycles: self.threads,
             "crew_for": lambda rows, cycles, multiple: (self.threads, multiple * (1 + rows // (16 * multiple)), 5),
             "transfer_tasks": lambda *moves: self.threads,
-            "workspace_bytes": lambda *data: self.workspace,
+            "workspace_bytes": lambda *data, **limits: self.workspace,
             "LONGEST_TASK": self.longest_task,
         }
         with pytest.MonkeyPatch.context() as patch, limit_threads(self.threads):
