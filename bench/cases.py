@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import fastknn as fk
+
 from . import contests as run
 from .datasets import blobs, gaussian, hostile, pixels, real, split, uniform
 
@@ -124,3 +126,18 @@ case("silhouette", "letter", lambda: run.silhouette(real("letter"), real("letter
 
 case("small", "one query, index of 1k x 32", lambda: run.built_index(*split(gaussian(1_001, 32), 1), 5))
 case("small", "one query, index of 1M x 3", lambda: run.built_index(*split(uniform(1_000_001, 3), 1), 5))
+case(
+    "small",
+    "predict one row, 200 x 8",
+    lambda: run.one_prediction(uniform(200, 8), np.arange(200) % 3, uniform(1, 8, seed=1)),
+)
+case("small", "KMeans fit, 200 x 8, 8 clusters", lambda: run.estimator_fit(gaussian(200, 8, "float64"), 8))
+case("small", "KMeans fit, 200 x 2, 3 clusters", lambda: run.estimator_fit(blobs(200, 2, 3, dtype="float64"), 3))
+case("choose-k", "letter, k=1 to 30, 5 folds", lambda: run.choice_of_k(real("letter"), real("letter", "y")))
+
+for name, job in {
+    "search, 1,000 queries": lambda rows: fk.knn(rows, gaussian(1_000, 128, seed=1), 10),
+    "10 Lloyd steps, 100 clusters": lambda rows: fk.kmeans(rows, 100, np.array(rows[:100]), max_iter=10),
+    "whole fit, 100 clusters": lambda rows: fk.kmeans(rows, 100, random_state=0),
+}.items():
+    case("memmap", f"1M x 128, {name}", lambda job=job: run.from_file(blobs(1_000_000, 128, 100, 6), job))

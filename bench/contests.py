@@ -1,10 +1,13 @@
 """Each kind of job: fastknn's call, the peers' calls for the same answer, and how to check that it is the same.
 
-Peers get the input already in the dtype that they need, and only peers that could win at a shape are run.
+Only peers that could win at a shape are run. They get their input already in the dtype and layout that they need,
+unless `PEERS_CONVERT`: then every contender starts from the same object, as its user would.
 """
 
+import functools
 import heapq
 import math
+import tempfile
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,11 +17,13 @@ import numpy as np
 from pykdtree.kdtree import KDTree as PyKDTree
 from scipy.spatial import KDTree, distance
 from sklearn import cluster, metrics, neighbors
+from sklearn.model_selection import GridSearchCV
 from sklearnex import cluster as intelex_cluster
 from sklearnex import neighbors as intelex_neighbors
 
 import fastknn as fk
 
+PEERS_CONVERT = False
 _FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf}
 _FAISS_METRICS |= {"inner_product": faiss.METRIC_INNER_PRODUCT, "cosine": faiss.METRIC_INNER_PRODUCT}
 _ORDERS = {"euclidean": 2, "manhattan": 1, "chebyshev": math.inf}
@@ -37,7 +42,16 @@ def _single(array):
 
 
 def _floats(array):
-    return array if np.asarray(array).dtype in (np.float32, np.float64) else _single(array)
+    return array if PEERS_CONVERT or np.asarray(array).dtype in (np.float32, np.float64) else _single(array)
+
+
+def _converted(convert, *arrays):
+    """Return what gives a peer its arrays."""
+    arrays_for_peer = lambda: [convert(array) for array in arrays]  # noqa: E731
+    if not PEERS_CONVERT:
+        arrays_for_peer = functools.cache(arrays_for_peer)
+        arrays_for_peer()
+    return arrays_for_peer
 
 
 def _naive(queries, data, metric, **parameters):
@@ -66,10 +80,14 @@ def _faiss_search(data, queries, k, metric):
     return faiss.knn(queries, data, k, _FAISS_METRICS[metric])
 
 
+def _tree_search(data, queries, k):
+    return PyKDTree(data).query(queries, k)
+
+
 def search(data, queries, k, metric="euclidean"):
     X, Q, wanted = _floats(data), _floats(data if queries is None else queries), k + (queries is None)
     (rows, width), peers = X.shape, {}
-    arrays, singles = (np.ascontiguousarray(X), np.ascontiguousarray(Q)), (_single(X), _single(Q))
+    arrays, singles = _converted(np.ascontiguousarray, X, Q), _converted(_single, X, Q)
 
     def fitted(module, algorithm):
         return lambda: (
@@ -80,7 +98,7 @@ def search(data, queries, k, metric="euclidean"):
         peers["scikit-learn tree"] = fitted(neighbors, "ball_tree")
     elif width > 8 or rows * len(Q) < 2e9:
         if metric in _FAISS_METRICS:
-            peers["faiss"] = lambda: _faiss_search(*singles, wanted, metric)
+            peers["faiss"] = lambda: _faiss_search(*singles(), wanted, metric)
         if metric != "inner_product":
             peers["scikit-learn"] = fitted(neighbors, "brute")
         if metric in (*_ORDERS, "cosine"):
@@ -88,12 +106,8 @@ def search(data, queries, k, metric="euclidean"):
     if width <= 10 and metric in _ORDERS:
         peers["SciPy"] = lambda: KDTree(X, balanced_tree=False).query(Q, wanted, p=_ORDERS[metric], workers=-1)
         if metric == "euclidean":
-            peers["pykdtree"] = lambda: PyKDTree(arrays[0]).query(arrays[1], wanted)
+            peers["pykdtree"] = lambda: _tree_search(*arrays(), wanted)
     return Contest(lambda: fk.knn(data, queries, k, metric), peers, _check_neighbours(data, queries, k, metric))
-
-
-def repeated(call, times):
-    return lambda: [call() for _ in range(times)][-1]
 
 
 def built_index(data, queries, k):
@@ -109,12 +123,13 @@ def built_index(data, queries, k):
 def radius(data, queries, typical):
     """The radius is the median distance to neighbour number `typical`."""
     reach = float(np.median(fk.knn(data, queries[:200], typical)[0][:, -1])) * (1 + 1e-7)
-    X, Q, singles = _floats(data), _floats(queries), (_single(data), _single(queries))
+    X, Q, singles = _floats(data), _floats(queries), _converted(_single, data, queries)
 
     def with_faiss():
         flat = faiss.IndexFlatL2(X.shape[1])
-        flat.add(singles[0])
-        return flat.range_search(singles[1], reach**2)
+        rows, asked = singles()
+        flat.add(rows)
+        return flat.range_search(asked, reach**2)
 
     def check(result):
         assert [len(found) for found in result[1][:4]] == (_naive(queries[:4], data, "euclidean") <= reach).sum(
@@ -130,10 +145,12 @@ def radius(data, queries, typical):
 
 
 def classify(data, labels, queries, k, truth=None):
-    X, Q, singles = _floats(data), _floats(queries), (_single(data), _single(queries))
+    X, Q, singles = _floats(data), _floats(queries), _converted(_single, data, queries)
 
     def with_faiss():
-        return [Counter(row).most_common(1)[0][0] for row in labels[faiss.knn(singles[1], singles[0], k)[1]].tolist()]
+        return [
+            Counter(row).most_common(1)[0][0] for row in labels[_faiss_search(*singles(), k, "euclidean")[1]].tolist()
+        ]
 
     def check(result):
         votes = labels[np.argsort(_naive(np.asarray(queries)[:4], data, "euclidean"), kind="stable")[:, :k]]
@@ -169,7 +186,7 @@ def python_loop(data, labels, queries, k):
 
 def matrix(left, right, metric="euclidean"):
     other = left if right is None else right
-    X, Y, singles = _floats(left), None if right is None else _floats(right), (_single(left), _single(other))
+    X, Y, singles = _floats(left), None if right is None else _floats(right), _converted(_single, left, other)
     dtype = np.float32 if np.asarray(left).dtype == np.float32 else np.float64
     peers = {"scikit-learn": lambda: metrics.pairwise_distances(X, Y, metric)}
     if len(left) * other.size < 2e9:
@@ -177,7 +194,7 @@ def matrix(left, right, metric="euclidean"):
     if dtype == np.float32 and metric in _ORDERS:
 
         def with_faiss():
-            found = faiss.pairwise_distances(*singles, _FAISS_METRICS[metric])
+            found = faiss.pairwise_distances(*singles(), _FAISS_METRICS[metric])
             return np.sqrt(np.maximum(found, 0, found), found) if metric == "euclidean" else found
 
         peers["faiss"] = with_faiss
@@ -225,13 +242,13 @@ def _check_clustering(data):
 
 def lloyd(data, clusters, steps=20):
     """Every contender takes the same steps from the same centres: fewer than `steps` if Lloyd converges first."""
-    X, single = _floats(data), _single(data)
-    start = np.asarray(X)[np.random.default_rng(0).choice(len(X), clusters, replace=False)]
+    X, singles = _floats(data), _converted(_single, data)
+    start = 1.0 * np.asarray(X)[np.random.default_rng(0).choice(len(X), clusters, replace=False)]
     steps = fk.kmeans(data, clusters, start, max_iter=steps, tol=0).n_iter
 
     def with_faiss():
         options = {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1}
-        model = faiss.Kmeans(X.shape[1], clusters, **options)
+        model, (single,) = faiss.Kmeans(X.shape[1], clusters, **options), singles()
         model.train(single, init_centroids=_single(start))
         return model.assign(single)
 
@@ -279,6 +296,39 @@ def refine(data, clusters, best_known):
 
     peers = {"scikit-learn, 10 starts": lambda: cluster.KMeans(clusters, n_init=10, random_state=0).fit(X)}
     return Contest(lambda: fk.kmeans(X, clusters, random_state=0, refine=True), peers, check)
+
+
+def one_prediction(data, labels, query):
+    ours, theirs = (module.KNeighborsClassifier().fit(data, labels) for module in (fk, neighbors))
+    peers = {"scikit-learn": lambda: theirs.predict(query)}
+    return Contest(
+        lambda: ours.predict(query), peers, lambda result: np.testing.assert_equal(result, theirs.predict(query))
+    )
+
+
+def estimator_fit(data, clusters):
+    theirs = lambda: cluster.KMeans(clusters, random_state=0).fit(data).labels_  # noqa: E731
+    ours = lambda: fk.KMeans(clusters, random_state=0).fit(data).labels_  # noqa: E731
+    return Contest(ours, {"scikit-learn": theirs}, lambda result: np.testing.assert_equal(result, theirs()))
+
+
+def choice_of_k(data, labels):
+    grid = GridSearchCV(neighbors.KNeighborsClassifier(), {"n_neighbors": range(1, 31)}, cv=5)
+
+    def check(result):
+        np.testing.assert_allclose(result.scores, grid.cv_results_["mean_test_score"], atol=3e-3)  # Ties differ.
+
+    peers = {"GridSearchCV": lambda: grid.fit(data, labels)}
+    return Contest(lambda: fk.choose_k(data, labels, range(1, 31), cv=5), peers, check)
+
+
+def from_file(data, job):
+    """The peer is fastknn itself, on the same rows in memory."""
+    with tempfile.TemporaryFile() as file:
+        data.tofile(file)
+        mapped = np.memmap(file, data.dtype, "r", shape=data.shape)
+    peers = {"in memory": lambda: job(data)}
+    return Contest(lambda: job(mapped), peers, lambda result: np.testing.assert_equal(tuple(result), tuple(job(data))))
 
 
 def silhouette(data, labels):

@@ -184,6 +184,7 @@ JOBS += [rbf_kernel, topk, kmeans, kmeans, cluster_estimator, seeding, silhouett
 
 
 def main(seed="0", count="90", only=""):
+    run.PEERS_CONVERT = True
     jobs, outcomes = [job for job in JOBS if job.__name__ in only.split(",") or not only], {}
     for number in range(int(count)):
         draw, job = Draw([int(seed), number]), jobs[number % len(jobs)]

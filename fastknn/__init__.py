@@ -10,6 +10,7 @@ from .index import Index
 from .search import knn
 from .selection import topk
 from .silhouette import ClusterChoice, choose_n_clusters, silhouette_samples, silhouette_score
+from .startup import warmup
 from .voting import knn_classify, knn_regress
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ __all__ = [
     "silhouette_samples",
     "silhouette_score",
     "topk",
+    "warmup",
 ]
 
 # Left out of __all__, so that `from fastknn import *` does not need scikit-learn.

@@ -71,9 +71,14 @@ def packed_row_bytes(width: int, level: np.dtype) -> int:
     return padded(width * level.itemsize, 4) + 16
 
 
-def _levels(geometry: str | None, int8: bool, int16: bool, float64: bool) -> list[np.dtype]:
+def usable_levels(geometry: str | None, int8: bool = True, int16: bool = True, float64: bool = True) -> list[np.dtype]:
     coded = geometry in (L2, DOT)
-    wanted = {INT8: coded and int8 and INT8_DOT, INT16: coded and int16 and INT16_DOT, FLOAT32: True, FLOAT64: float64}
+    wanted = {
+        INT8: coded and int8 and INT8_DOT,
+        INT16: coded and int16 and INT16_DOT,
+        FLOAT32: True,
+        FLOAT64: float64 and geometry != DOT,
+    }
     return [level for level, usable in wanted.items() if usable]
 
 
@@ -82,7 +87,7 @@ def search_levels(metric: "Metric", rows: int, keep: int, lossless: bool) -> lis
     width = metric.frame_width
     # The more of the rows are answers, the more lie within int8's error of the last one.
     coarse_enough = keep * (width + 100) < rows * 1.5 or not INT16_DOT
-    return _levels(metric.geometry, width > 8 and coarse_enough, width > 8, not lossless and metric.geometry != DOT)
+    return usable_levels(metric.geometry, width > 8 and coarse_enough, width > 8, not lossless)
 
 
 def verification_budget(metric: "Metric", level: np.dtype, rows: int, keep: int, queries: int) -> float:
@@ -209,7 +214,7 @@ def clusters_in_one_call(metric: "Metric", rows: int, clusters: int) -> bool:
 
 
 def lloyd_levels(width: int, clusters: int) -> list[np.dtype]:
-    return _levels(L2, width >= 32 and clusters >= 160, width >= 8, True)
+    return usable_levels(L2, width >= 32 and clusters >= 160, width >= 8, True)
 
 
 def lloyd_row(metric: "Metric", clusters: int, level: np.dtype) -> float:
@@ -226,4 +231,4 @@ def seeding_row(width: int, trials: int, level: np.dtype) -> float:
 
 
 def seeding_levels(width: int, clusters: int) -> list[np.dtype]:
-    return _levels(L2, width >= 32 and clusters >= 64, width > 4, True)
+    return usable_levels(L2, width >= 32 and clusters >= 64, width > 4, True)

@@ -24,6 +24,7 @@ from . import cache
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
 _kernels: dict[str, "Kernel"] = {}
+_plain: list["Kernel"] = []
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -117,7 +118,13 @@ class Kernel:
 
 def kernel(function: Any) -> Any:
     """Declare a kernel."""
-    return Kernel(function, f"{function.__module__}.{function.__name__}")
+    _plain.append(Kernel(function, f"{function.__module__}.{function.__name__}"))
+    return _plain[-1]
+
+
+def plain_kernels() -> list[Kernel]:
+    """Return the kernels that have no variants."""
+    return _plain.copy()
 
 
 def variants(factory: Callable[..., Any]) -> Callable[..., Any]:
