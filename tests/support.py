@@ -16,6 +16,8 @@ from hypothesis import strategies as st
 
 import fastknn as fk
 from fastknn import _plan
+from fastknn._engine import express
+from fastknn._kernels.glance import GLANCED
 from fastknn._runtime.threads import limit_threads
 
 R = np.random.default_rng
@@ -172,6 +174,17 @@ class Plan(NamedTuple):
     threads: int = 1
     workspace: int = 2**25
     longest_task: int = _plan.LONGEST_TASK
+    express: bool = False  # Let small jobs skip the general search.
+    together: bool = False  # Verify a scan's candidates row by row.
+    assigns: bool = False  # Find one nearest row by Lloyd's assignment.
+
+    def __str__(self):
+        changed = [
+            f"{name}={getattr(self, name)}"
+            for name, usual in self._field_defaults.items()
+            if getattr(self, name) != usual
+        ]
+        return ",".join(changed) or "path=scan"
 
     def _levels(self, geometry):
         usable, order = usable_levels(geometry), list(map(np.dtype, LEVELS))
@@ -179,9 +192,9 @@ class Plan(NamedTuple):
         return levels if self.steps_down else levels[:1]
 
     def _path(self, metric, *rest):
-        if not metric.shape:
+        if not metric.shape or (self.path == _plan.GLANCE and (metric.name not in GLANCED or metric.weighted)):
             return _plan.EXACT
-        return _plan.SCAN if metric.geometry == "dot" and self.path != _plan.EXACT else self.path
+        return _plan.SCAN if metric.geometry == "dot" and self.path in (_plan.TREE, _plan.PROBE) else self.path
 
     @contextlib.contextmanager
     def forced(self):
@@ -197,25 +210,35 @@ class Plan(NamedTuple):
             "crew_for": lambda rows, cycles, multiple: (self.threads, multiple * (1 + rows // (16 * multiple)), 5),
             "transfer_tasks": lambda *moves: self.threads,
             "workspace_bytes": lambda *data, **limits: self.workspace,
+            "verifies_together": lambda *task: self.together,
+            "assigns_nearest": lambda metric, rows, queries: (
+                self.assigns and queries and _assigns_nearest(metric, rows, 10**6)
+            ),
             "LONGEST_TASK": self.longest_task,
         }
         with pytest.MonkeyPatch.context() as patch, limit_threads(self.threads):
             for name, replacement in replacements.items():
                 patch.setattr(_plan, name, replacement)
+            if not self.express:
+                patch.setattr(express, "MOST_ANSWERS", -1)
             yield
 
 
+_assigns_nearest = _plan.assigns_nearest
 LEVELS = ["i1", "i2", "f4", "f8"]
 EXACTLY = Plan(_plan.EXACT)
-EVERY_PATH = [EXACTLY, Plan(_plan.TREE), *(Plan(_plan.SCAN, level) for level in LEVELS)]
+EVERY_PATH = [EXACTLY, Plan(_plan.GLANCE), Plan(_plan.TREE), *(Plan(_plan.SCAN, level) for level in LEVELS)]
 plans = st.builds(
     Plan,
-    st.sampled_from([_plan.SCAN, _plan.TREE, _plan.EXACT, _plan.PROBE]),
+    st.sampled_from([_plan.SCAN, _plan.TREE, _plan.GLANCE, _plan.EXACT, _plan.PROBE]),
     st.sampled_from(LEVELS),
     st.booleans(),
     thread_counts,
     st.sampled_from([2**25, 2**25, 2**14]),
     longest_tasks,
+    st.booleans(),
+    st.booleans(),
+    st.booleans(),
 )
 
 

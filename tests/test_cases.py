@@ -10,7 +10,7 @@ import fastknn as fk
 from fastknn._engine import brute
 
 
-@pytest.fixture(params=[None, *EVERY_PATH], ids=lambda plan: f"{plan.path}-{plan.level}" if plan else "planned")
+@pytest.fixture(params=[None, *EVERY_PATH], ids=str)
 def on_every_path(request):
     if request.param is None:
         yield

@@ -99,7 +99,7 @@ TestLivingIndex = pytest.mark.kernel(LivingIndex.TestCase)
 TestLivingIndex.settings = settings(stateful_step_count=25)
 
 
-@pytest.mark.parametrize("path", ["exact", "scan", "tree"])
+@pytest.mark.parametrize("path", ["exact", "glance", "scan", "tree"])
 def test_queries_see_each_change_whole(path):
     """Rows come and go in batches of 40 copies, so a mixture of two states would show a part of a batch."""
     index, done = fk.Index(np.zeros((4000, 3))), threading.Event()
@@ -113,7 +113,7 @@ def test_queries_see_each_change_whole(path):
             if done.is_set():
                 return
 
-    with Plan(path).forced(), ThreadPoolExecutor(3) as pool:
+    with Plan(path, express=True).forced(), ThreadPoolExecutor(3) as pool:
         done.set()
         watch()  # Compiles, so that the watchers start before the changes end.
         done.clear()

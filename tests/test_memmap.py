@@ -16,7 +16,7 @@ def mapped(path, array):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("path", ["exact", "scan", "tree"])
+@pytest.mark.parametrize("path", ["glance", "scan", "tree"])
 @pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("u1", "C"), (">f8", "C"), ("f8", "F")])
 def test_a_file_in_small_blocks_gives_the_answers_of_an_array(tmp_path, monkeypatch, path, dtype, order):
     def answers(X):

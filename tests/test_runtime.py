@@ -66,6 +66,14 @@ def test_eight_processes_share_one_empty_cache(tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "tree"])
+def test_sixteen_threads_that_ask_one_row_at_a_time(algorithm):
+    index = fk.Index(X, algorithm=algorithm)
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(index.query, X[:1000]))
+    assert_same(map(np.vstack, zip(*answers, strict=True)), fk.knn(X, X[:1000]))
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "tree"])
 def test_sixteen_threads_on_one_new_index(algorithm):
     index, together = fk.Index(X, algorithm=algorithm), threading.Barrier(16)
 
@@ -114,6 +122,16 @@ def test_a_fork_during_a_compile(tmp_path):
         print(os.wait()[1])
     """
     assert run_python(program, NUMBA_CACHE_DIR=tmp_path) == "0"
+
+
+def test_k_means_from_many_threads_at_once():
+    def fit(seed):
+        return fk.kmeans(X, 20, random_state=seed % 2)
+
+    with ThreadPoolExecutor(8) as pool:
+        fits = list(pool.map(fit, range(8)))
+    for seed, found in enumerate(fits):
+        assert_same(found, fit(seed))
 
 
 def test_joblib_workers():

@@ -21,12 +21,13 @@ from support import (
     plans,
     problems,
     seeds,
+    sizes,
     usable_levels,
 )
 
 import fastknn as fk
 from fastknn import _plan
-from fastknn._engine import brute, tree
+from fastknn._engine import brute, job, tree
 
 pytestmark = pytest.mark.kernel
 some_variants = st.sampled_from(SCREENED_VARIANTS).flatmap(any_dtype)
@@ -43,12 +44,12 @@ def test_every_path_finds_the_nearest(variant, data, plan):
     k = data.draw(counts_up_to(len(X)))
     expected = naive.nearest(exact_distances(X, queries, variant.metric, **parameters), k)
     assert_same(fk.knn(X, queries, k, variant.metric, **parameters), expected)
-    for each in [plan, *EVERY_PATH]:
+    for each in [plan, *EVERY_PATH, Plan(together=True)]:
         with each.forced():
             assert_same(fk.knn(X, queries, k, variant.metric, **parameters), expected, each)
 
 
-@pytest.mark.parametrize("plan", EVERY_PATH, ids=lambda plan: f"{plan.path}-{plan.level}")
+@pytest.mark.parametrize("plan", EVERY_PATH, ids=str)
 @given(variant=some_variants, data=st.data(), threads=st.sampled_from([1, 3]), seed=seeds)
 def test_every_path_finds_all_within_a_radius_that_lies_on_a_row(plan, variant, data, threads, seed):
     X, queries, parameters = data.draw(problems(variant))
@@ -86,7 +87,7 @@ def test_a_mask_hides_rows(gathers, variant, data, plan, seed, share):
     k = data.draw(counts_up_to(int(mask.sum())))
     expected = naive.nearest(matrix, k, mask)
     with plan.forced(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_plan, "gathers_allowed_rows", lambda *job: gathers)
+        patch.setattr(_plan, "gathers_allowed_rows", lambda *work: gathers)
         index, radii = fk.Index(X, variant.metric, **parameters), expected[0][:, -1]
         assert_same(index.query(queries, k, mask), expected)
         assert_same(index.query_radius(queries, radii, mask, flat=True), naive.within(matrix, radii, mask))
@@ -102,6 +103,29 @@ def test_queries_may_have_another_dtype_and_scale(data, plan, seed, both, width)
         index = fk.Index(X, metric)
         index.query(X[:1], 1)  # What this builds must not be taken for what the other dtype needs.
         assert_same(index.query(queries, 3), expected)
+    for each in Plan(_plan.GLANCE), Plan(together=True):
+        with each.forced():
+            assert_same(fk.knn(X, queries, 3, metric), expected, each)
+
+
+@pytest.mark.parametrize("alike", [True, False])
+@given(data=st.data(), plan=plans, seed=seeds, both=st.tuples(kinds, kinds), count=sizes(70), width=sizes(33))
+def test_lloyds_assignment_finds_the_nearest_row(alike, data, plan, seed, both, count, width):
+    dtypes = data.draw(st.tuples(*[st.sampled_from(["f4", "f8", "u1"])] * 2))
+    X = make_rows(both[0], seed, count, width, dtypes[0])
+    queries = make_rows(both[not alike], seed, 150, width, dtypes[not alike])
+    with plan._replace(assigns=True, express=False).forced():
+        found = fk.knn(X, queries, 1)
+    assert_same(found, naive.nearest(exact_distances(X, queries), 1))
+
+
+@given(variant=some_variants, data=st.data(), plan=plans)
+def test_an_index_asked_one_query_at_a_time(variant, data, plan):
+    X, queries, parameters = data.draw(problems(variant, most_queries=17))
+    k, index = data.draw(counts_up_to(len(X))), fk.Index(X, variant.metric, **parameters)
+    with plan._replace(express=True).forced():
+        found = [np.vstack(parts) for parts in zip(*(index.query(query, k) for query in queries), strict=True)]
+    assert_same(found, naive.nearest(exact_distances(X, queries, variant.metric, **parameters), k))
 
 
 @given(plan=plans, seed=seeds, kind=kinds, width=st.sampled_from([1, 3, 10]), k=st.sampled_from([1, 2, 300]))
@@ -131,7 +155,7 @@ def test_a_large_self_query_agrees_with_one_that_lists_the_rows(algorithm):
     assert_same(fk.knn(X, k=4, algorithm=algorithm), (distances[:, 1:], indices[:, 1:]))
 
 
-@pytest.mark.parametrize("plan", EVERY_PATH, ids=lambda plan: f"{plan.path}-{plan.level}")
+@pytest.mark.parametrize("plan", EVERY_PATH, ids=str)
 def test_a_radius_may_find_more_than_fits_the_first_list(plan):
     X = make_rows("ties", 2, 700, 3, "f4")
     expected = naive.within(exact_distances(X, X[:200]), np.inf)
@@ -191,16 +215,17 @@ def test_argmin_min_along_both_axes():
         assert_same(found, (matrix.argmin(axis=axis), matrix.min(axis=axis)))
 
 
-@pytest.mark.parametrize("plan", EVERY_PATH, ids=lambda plan: f"{plan.path}-{plan.level}")
+@pytest.mark.parametrize("plan", EVERY_PATH, ids=str)
 def test_a_forced_path_is_the_one_taken(plan, monkeypatch):
-    taken, scanner, search = set(), brute.scanner, tree.KDTree.search
+    taken, scanner, glancer, search = set(), brute.scanner, job.glancer, tree.KDTree.search
     monkeypatch.setattr(brute, "scanner", lambda *variant: taken.add(variant[1]) or scanner(*variant))
-    monkeypatch.setattr(tree.KDTree, "search", lambda *job: taken.add(_plan.TREE) or search(*job))
+    monkeypatch.setattr(job, "glancer", lambda *variant: taken.add(_plan.GLANCE) or glancer(*variant))
+    monkeypatch.setattr(tree.KDTree, "search", lambda *work: taken.add(_plan.TREE) or search(*work))
     if plan.path == _plan.SCAN and np.dtype(plan.level) not in usable_levels("l2"):
         pytest.skip(f"this CPU has no {np.dtype(plan.level)} screen")
     with plan.forced():
-        fk.knn(R(0).random((50, 4)), R(1).random((5, 4)))
-    assert taken == {_plan.EXACT: set(), _plan.TREE: {_plan.TREE}, _plan.SCAN: {np.dtype(plan.level)}}[plan.path]
+        fk.knn(R(0).random((500, 4)), R(1).random((5, 4)))
+    assert taken == {_plan.EXACT: set(), _plan.SCAN: {np.dtype(plan.level)}}.get(plan.path, {plan.path})
 
 
 @pytest.mark.parametrize(("name", "metric"), [("letter", "euclidean"), ("mnist10k", "euclidean"), ("bunny", "cosine")])
