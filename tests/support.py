@@ -75,7 +75,8 @@ EXTREME = {
     "every scale": lambda rows, random, limits: rows * float(limits.max) ** random.uniform(-1, 0.98, (len(rows), 1)),
 }
 ordinary_kinds = st.sampled_from(list(ORDINARY))
-kinds = st.sampled_from(list(ORDINARY | EXTREME)) if naive.HOLDS_ANY_SQUARE else ordinary_kinds
+KINDS = list(ORDINARY | EXTREME if naive.HOLDS_ANY_SQUARE else ORDINARY)
+kinds = st.sampled_from(KINDS)
 
 
 def make_rows(kind, seed, count, width, dtype="f8"):

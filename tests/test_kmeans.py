@@ -50,9 +50,7 @@ def blobs(seed, count=600, width=5, clusters=8):
 
 def assert_labels_and_inertia_fit_the_centres(fit, X, weights=None, metric="euclidean"):
     assert fit.centers.dtype == (np.float32 if X.dtype == np.float32 else np.float64)
-    in_range = [fit.centers / 64, X / 64] if metric == "euclidean" and abs(X * 1.0).max() > np.float64(1e306) else []
-    distances = exact_distances(*in_range or [fit.centers, X], metric)  # Infinite ones would all tie.
-    np.testing.assert_array_equal(fit.labels, distances.argmin(axis=1))
+    np.testing.assert_array_equal(fit.labels, exact_distances(fit.centers, X, metric).argmin(axis=1))
     weights = np.ones(len(X)) if weights is None else weights
     inertia = naive.costs(X, fit.centers, metric)[np.arange(len(X)), fit.labels] @ weights
     doubt = 1e-12 * weights.sum() if metric == "cosine" else 1e-300

@@ -1,5 +1,7 @@
 """Every path of a search gives the bits of the exact routine, ranked naively."""
 
+import itertools
+
 import naive
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import (
     EVERY_PATH,
+    KINDS,
     SCREENED_VARIANTS,
     Plan,
     R,
@@ -126,6 +129,18 @@ def test_an_index_asked_one_query_at_a_time(variant, data, plan):
     with plan._replace(express=True).forced():
         found = [np.vstack(parts) for parts in zip(*(index.query(query, k) for query in queries), strict=True)]
     assert_same(found, naive.nearest(exact_distances(X, queries, variant.metric, **parameters), k))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("width", "dtype"), [(4, "f8"), (20, "f4")])
+def test_every_kind_of_data_in_enough_rows_to_be_met_out_of_order(kind, width, dtype):
+    rows = make_rows(kind, 0, 2524, width, dtype)
+    X, queries = rows[24:], rows[:24]
+    for metric in "euclidean", "manhattan", "cosine", "inner_product":
+        distances, indices = naive.nearest(exact_distances(X, queries, metric), 30)
+        for plan, k in itertools.product([*EVERY_PATH, Plan(steps_down=True, threads=3)], [2, 30]):
+            with plan.forced():
+                assert_same(fk.knn(X, queries, k, metric), (distances[:, :k], indices[:, :k]), (plan, metric, k))
 
 
 @given(plan=plans, seed=seeds, kind=kinds, width=st.sampled_from([1, 3, 10]), k=st.sampled_from([1, 2, 300]))
