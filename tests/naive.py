@@ -9,6 +9,11 @@ from scipy.spatial import distance as scipy_distance
 HOLDS_ANY_SQUARE = np.finfo(np.longdouble).maxexp > 2048
 
 
+def _widened(rows):
+    """By way of float64, which is where integers beyond 2**53 are rounded."""
+    return np.asarray(rows, np.float64).astype(np.longdouble)
+
+
 def _length(rows, w=1):
     return np.sqrt((rows * rows * w).sum(axis=-1))
 
@@ -19,8 +24,8 @@ def _cosine(u, V, w=1, zero_rows=1.0):
 
 
 def _centred(rows, w):
-    moved = rows - rows[..., :1]
     weights = np.broadcast_to(w, rows.shape[-1])
+    moved = rows - rows[..., [weights.argmax()]]  # So that a constant row becomes exactly zero.
     return moved - (moved * weights).sum(axis=-1, keepdims=True) / weights.sum()
 
 
@@ -51,7 +56,7 @@ def distances(A, B, metric="euclidean", packed=False, **parameters):
         A, B = np.unpackbits(A, axis=1), np.unpackbits(B, axis=1)
     if metric not in _FROM_ONE_ROW:
         return scipy_distance.cdist(np.asarray(A, float), np.asarray(B, float), metric, **parameters)
-    A, B = np.asarray(A, np.longdouble), np.asarray(B, np.longdouble)
+    A, B = _widened(A), _widened(B)
     with np.errstate(all="ignore"):
         return np.array([_FROM_ONE_ROW[metric](u, B, **parameters) for u in A]).reshape(len(A), len(B))
 
@@ -62,7 +67,7 @@ def assert_distances(found, A, B, metric="euclidean", **parameters):
     assert found.shape == expected.shape
     size = abs(expected)
     if metric == "inner_product":
-        size = np.outer(*(_length(np.asarray(rows, np.longdouble)) for rows in (A, B)))
+        size = np.outer(*(_length(_widened(rows)) for rows in (A, B)))
     elif metric in ("cosine", "correlation", "jensenshannon"):
         size = 1.0
     if metric == "jensenshannon":  # The root of a sum that cancels: near 0, only its square has digits.
@@ -126,7 +131,7 @@ def costs(X, centres, metric="euclidean"):
 
 def lloyd_means(X, labels, clusters, weights, metric="euclidean"):
     """Return each cluster's weighted mean, or mean direction; NaN where there is none."""
-    X = np.asarray(X, np.longdouble)
+    X = _widened(X)
     with np.errstate(all="ignore"):
         if metric == "cosine":
             X = np.nan_to_num(X / _length(X)[:, None])

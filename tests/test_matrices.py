@@ -143,6 +143,13 @@ def test_a_gap_beyond_the_range_counts_only_by_its_weight(metric, options):
         naive.assert_distances(fk.cdist(A, -A, metric, w=weights, **options), A, -A, metric, w=weights, **options)
 
 
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_a_column_without_weight_changes_no_direction(metric):
+    X = np.vstack([R(0).normal(size=(4, 3)), np.full(3, 0.1)]) * 1e-200
+    w, padded = np.array([0, 2, 0.3, 1]), np.hstack([np.full((5, 1), 1e200), X])
+    naive.assert_distances(fk.cdist(padded, padded, metric, w=w), X, X, metric, w=w[1:], zero_rows=np.nan)
+
+
 def test_scipy_aliases():
     for alias, described in scipy_distance._METRIC_ALIAS.items():
         X = sample(described.canonical_name, 14, 0)

@@ -314,8 +314,20 @@ def _bring_near_one(row: Any) -> None:
 
 
 @inline
+def _clear_unweighted(row: Any, weights: Any) -> int:
+    """Zero the columns without weight, so that their size cannot matter, and return one that has weight."""
+    weighted = 0
+    if weights is not None:
+        for at in range(len(row)):
+            row[at] *= weights[at] > 0.0
+            weighted = at if weights[at] > 0.0 else weighted
+    return weighted
+
+
+@inline
 def to_direction(row: Any, weights: Any) -> None:
     """Scale a row to length 1. A zero row becomes NaN."""
+    _clear_unweighted(row, weights)
     total = _products(row, row, weights, 1.0)
     if not _SAFE_LOW < total < _SAFE_HIGH:
         _bring_near_one(row)
@@ -328,8 +340,9 @@ def to_direction(row: Any, weights: Any) -> None:
 
 @inline
 def to_centred_direction(row: Any, weights: Any) -> None:
+    weighted = _clear_unweighted(row, weights)
     _bring_near_one(row)
-    _rescale(row, row[0], 1.0)  # Makes a constant row exactly zero, which a rounded mean would not.
+    _rescale(row, row[weighted], 1.0)  # Makes a constant row exactly zero, which a rounded mean would not.
     _rescale(row, _values(row, row, weights, 1.0) / _weight(row, row, weights, 1.0), 1.0)
     to_direction(row, weights)
 
