@@ -143,6 +143,10 @@ def test_the_scale_of_the_rows_changes_no_label(scale):
     assert_same((scaled.labels, scaled.centers / scale), (fit.labels, fit.centers))
 
 
+def test_a_cost_that_overflows_counts_for_nothing_without_weight():
+    assert fk.kmeans([[1.6e195], [4.5e195]], 1, sample_weight=[1, 0]).inertia == 0
+
+
 def test_an_outlier_that_leaves_a_cluster_leaves_no_trace_in_its_mean():
     X = np.array([[1e40], [3e22], [0.1], [0.2], [0.3]])
     fit = fk.kmeans(X, 3, [[0.0], [1.9e40], [7e22]], tol=0)
