@@ -50,9 +50,7 @@ def blobs(seed, count=600, width=5, clusters=8):
 
 def assert_labels_and_inertia_fit_the_centres(fit, X, weights=None, metric="euclidean"):
     assert fit.centers.dtype == (np.float32 if X.dtype == np.float32 else np.float64)
-    in_range = [fit.centers / 64, X / 64] if metric == "euclidean" and abs(X * 1.0).max() > np.float64(1e306) else []
-    distances = exact_distances(*in_range or [fit.centers, X], metric)  # Infinite ones would all tie.
-    np.testing.assert_array_equal(fit.labels, distances.argmin(axis=1))
+    np.testing.assert_array_equal(fit.labels, exact_distances(fit.centers, X, metric).argmin(axis=1))
     weights = np.ones(len(X)) if weights is None else weights
     inertia = naive.costs(X, fit.centers, metric)[np.arange(len(X)), fit.labels] @ weights
     doubt = 1e-12 * weights.sum() if metric == "cosine" else 1e-300
@@ -143,6 +141,10 @@ def test_the_scale_of_the_weights_changes_only_the_inertia(scale):
 def test_the_scale_of_the_rows_changes_no_label(scale):
     fit, scaled = (fk.kmeans(X, 8, random_state=0) for X in (blobs(0), blobs(0) * scale))
     assert_same((scaled.labels, scaled.centers / scale), (fit.labels, fit.centers))
+
+
+def test_a_cost_that_overflows_counts_for_nothing_without_weight():
+    assert fk.kmeans([[1.6e195], [4.5e195]], 1, sample_weight=[1, 0]).inertia == 0
 
 
 def test_an_outlier_that_leaves_a_cluster_leaves_no_trace_in_its_mean():
