@@ -1,4 +1,4 @@
-"""Every public call beside its fastest peer, on shapes drawn at random: `python -m bench.sweep [seed] [cases] [job]`."""
+"""Every public call beside its fastest peer, on random shapes: `python -m bench.sweep [seed] [cases] [job]`."""
 
 import math
 import sys

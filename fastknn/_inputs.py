@@ -11,6 +11,7 @@ from ._kernels.rowwise import non_finite_finder
 from ._runtime.threads import slices
 
 _CHECKED_BYTES = 2**24
+_SMALL_FRAME = 2**16
 
 
 def _refuse_columns_that_are_not_numbers(frame: Any, name: str) -> bool:
@@ -55,6 +56,10 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
         data = data.detach()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
     columns = getattr(data, "columns", None) if hasattr(data, "dtypes") else None
+    if columns is not None and hasattr(data, "iloc") and data.size < _SMALL_FRAME:
+        array = data.to_numpy()  # Far quicker than a look at the dtypes; only mixed columns come out as objects.
+        if array.dtype.kind in "iuf":
+            return as_numbers(np.asarray(array, np.float64) if array.dtype.itemsize > 8 else array, name)
     if columns is not None and _refuse_columns_that_are_not_numbers(data, name):
         common = np.result_type(np.bool_, *{getattr(dtype, "numpy_dtype", dtype.type) for dtype in set(data.dtypes)})
         nullable = not all(isinstance(dtype, np.dtype) for dtype in data.dtypes) and data.isna().to_numpy().any()
@@ -85,8 +90,8 @@ def as_rows(data: Any, name: str) -> np.ndarray:
 
 
 def column_names(data: Any) -> list[str] | None:
-    names = list(getattr(data, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    names = getattr(data, "columns", ())
+    return list(names) if len(names) and all(isinstance(name, str) for name in names) else None
 
 
 def as_matching_rows(

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ._kernels.rowwise import copy_table, number_copies
+
+_FEW = 100
 _MISSING = "{name} has a missing label in row {row}; fill it in or drop the row"
 
 
-def _as_vector(labels: Any, name: str, count: int) -> np.ndarray:
+def as_labels(labels: Any, name: str, count: int) -> np.ndarray:
     if np.ma.is_masked(labels):
         raise ValueError(f"{name} has masked labels; fill them in or drop their rows")
     kinds = set(map(type, labels)) if isinstance(labels, list | tuple) else set()
@@ -42,9 +45,19 @@ def _encode_objects(array: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarra
     return classes, np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
 
 
+def _encode_text(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Only the distinct labels are sorted."""
+    numbers, firsts = np.empty((2, len(array)), np.int64)
+    distinct = number_copies(np.ascontiguousarray(array), array.itemsize, copy_table(len(array)), numbers, firsts)
+    classes, codes = np.unique(array[firsts[:distinct]], return_inverse=True)
+    return classes, codes[numbers]
+
+
 def encode_labels(labels: Any, name: str, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, and each row's position among them as int64."""
-    array = _as_vector(labels, name, count)
+    array = as_labels(labels, name, count)
+    if array.dtype.kind in "US" and _FEW < count < 2**30:
+        return _encode_text(array)
     if array.dtype.kind in "OUST":
         return _encode_objects(array, name)
     if array.dtype.kind in "iu" and count and 0 <= array.min() <= array.max() < 4 * count:

@@ -86,7 +86,7 @@ class Metric:
         plain = not (definition.prepare or definition.prepare_query)
         return reader(*(("euclidean", False) if plain else (self.name, self.weighted)), dtype).load().address
 
-    def measure(self, dtype: np.dtype) -> int:
+    def measure(self, dtype: np.dtype | None) -> int:
         return measurer(self.name, self.weighted, dtype).load().address
 
     def stage(self, dtype: np.dtype, precision: np.dtype) -> int:

@@ -117,7 +117,7 @@ class UserMetric(Metric):
     def read(self, dtype: np.dtype) -> int:
         return copy_row.load().address
 
-    def measure(self, dtype: np.dtype) -> int:
+    def measure(self, dtype: np.dtype | None) -> int:
         assert self._kernel
         return self._kernel.address
 

@@ -135,7 +135,7 @@ def fit_kmeans(
     points, exponent = _checked_points(X, clusters, sample_weight, metric)
     draws = named or callable(init)
     random = as_random(random_state, borrowed=not callable(init)) if draws or refine else None
-    start, tolerance = _starts(init, X, points, clusters, exponent, random), tol and tol * points.variance
+    start, tolerance = _starts(init, X, points, clusters, exponent, random), float(tol) and float(tol) * points.variance
     with Progress(True, title="k-means", unit="step") if progress else SILENT as bar:
         best = run_lloyd(points, start(), most_steps, tolerance, bar)
         for _ in range(starts - 1 if draws else 0):

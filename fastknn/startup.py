@@ -22,6 +22,8 @@ def _metric_kernels(name: str, dtype: np.dtype) -> Iterator[Any]:
     precisions = _PRECISIONS if fits_float32(dtype) else _PRECISIONS[1:]
     yield exact.reader(name if definition.prepare else "euclidean", False, dtype)
     yield exact.measurer(name, False, dtype)
+    if definition.prepare:
+        yield exact.measurer(name, False, None)
     if not definition.geometry:
         return
     for precision in precisions:

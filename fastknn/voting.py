@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ._engine.votes import inverse_distances, mean_targets, winning_codes
 from ._inputs import as_choice, as_rows, as_targets
-from ._labels import encode_labels
+from ._labels import as_labels, encode_labels
 from ._metrics import MetricLike
 from .search import knn
 
@@ -54,8 +54,12 @@ def knn_classify(
     ['cat', 'dog']
     """
     weighted = as_choice(weights, "weights", _WEIGHTS) == "distance"
-    classes, codes = encode_labels(y, "y", _row_count(X))
+    labels = as_labels(y, "y", _row_count(X))
+    encoded = None if labels.dtype.kind in "USiub" else encode_labels(labels, "y", len(labels))  # Some may be missing.
     distances, neighbours = knn(X, queries, k, metric, **options)
+    if not encoded and neighbours.size < len(labels):
+        labels, neighbours = labels[neighbours.ravel()], np.arange(neighbours.size).reshape(neighbours.shape)
+    classes, codes = encoded or encode_labels(labels, "y", len(labels))
     return classes[winning_codes(codes, len(classes), neighbours, inverse_distances(distances) if weighted else None)]
 
 

@@ -178,6 +178,8 @@ class Plan(NamedTuple):
     express: bool = False  # Let small jobs skip the general search.
     together: bool = False  # Verify a scan's candidates row by row.
     assigns: bool = False  # Find one nearest row by Lloyd's assignment.
+    mirrors: bool = False  # Meet each pair of a self-query once.
+    one_call: bool = False  # Let small k-means skip the screens.
 
     def __str__(self):
         changed = [
@@ -215,6 +217,8 @@ class Plan(NamedTuple):
             "assigns_nearest": lambda metric, rows, queries: (
                 self.assigns and queries and _assigns_nearest(metric, rows, 10**6)
             ),
+            "symmetry_pays": lambda *job: self.mirrors,
+            "clusters_in_one_call": lambda *shape: self.one_call and _clusters_in_one_call(*shape),
             "LONGEST_TASK": self.longest_task,
         }
         with pytest.MonkeyPatch.context() as patch, limit_threads(self.threads):
@@ -225,7 +229,7 @@ class Plan(NamedTuple):
             yield
 
 
-_assigns_nearest = _plan.assigns_nearest
+_assigns_nearest, _clusters_in_one_call = _plan.assigns_nearest, _plan.clusters_in_one_call
 LEVELS = ["i1", "i2", "f4", "f8"]
 EXACTLY = Plan(_plan.EXACT)
 EVERY_PATH = [EXACTLY, Plan(_plan.GLANCE), Plan(_plan.TREE), *(Plan(_plan.SCAN, level) for level in LEVELS)]

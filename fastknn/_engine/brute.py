@@ -9,7 +9,7 @@ import numpy as np
 from .. import _plan
 from .._kernels.answers import FOUND, TIED, VERIFIED, keep_answers, scan_unpacked
 from .._kernels.candidates import open_slots, settle_slots, settle_together
-from .._kernels.rowwise import drop_copies
+from .._kernels.rowwise import copy_table, drop_copies
 from .._kernels.scan import scanner
 from .._kernels.tile import PANEL
 from .._runtime import threads
@@ -94,8 +94,7 @@ def _without_copies(job: Job, piece: Piece) -> Piece:
     rows = piece.chosen.copy() if len(piece.chosen) else np.arange(piece.count, dtype=np.int32)
     allowed = job.allowed(piece)
     rows = rows if allowed is None else rows[allowed[rows]]
-    table = np.zeros(2 << (len(rows) * 3 // 2).bit_length(), np.int32)
-    kept = drop_copies(array, array[0].nbytes, rows, job.reducer.keep, table)
+    kept = drop_copies(array, array[0].nbytes, rows, job.reducer.keep, copy_table(len(rows)))
     return piece.narrowed(rows[:kept]) if kept else piece
 
 
@@ -159,7 +158,8 @@ class _Scan:
             size = _plan.task_size(job.count, each, 1 if by_rows else helpers, LANES // 2, least=min(128 + keep, 256))
             waiting = threads.slices(job.count, min(size, most // LANES * LANES))
         slots = max(some.stop - some.start for some in waiting)
-        scan, held, wasteful = scanner(job.metric.geometry, level, False).load(), threading.local(), []
+        scan, held = scanner(job.metric.geometry, level, False).load(), threading.local()
+        wasteful: list[slice] = []
         asked = sum(some.stop - some.start for some in waiting)
         together = _plan.verifies_together(piece.count, rows[0][0].nbytes, slots * keep) and job.reducer.k > 0
 

@@ -1,6 +1,7 @@
 """Choosing the coordinates that a screen works in, and packing rows into them."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,10 +78,10 @@ class Screen:
         self.stretch = 1.0 if products else metric.shape.high / metric.shape.low * (1 + 4 * slack)
         self.gain = survey.scale**2 if products else survey.scale / metric.shape.low * (1 + 4 * slack)
 
-    def strips(self, count: int, spare_vectors: int = 0) -> Strips:
+    def strips(self, count: int, spare_vectors: int = 0, allocate: Callable[..., np.ndarray] = aligned) -> Strips:
         """Allocate room for `count` packed rows, a multiple of LANES."""
         word_bytes = count * self.depth * max(self.level.itemsize, 4) + 4 * LANES * spare_vectors
-        block = aligned(word_bytes + 16 * count, np.uint8)
+        block = allocate(word_bytes + 16 * count, np.uint8)
         step, norm, error, offset = block[word_bytes:].view(np.float32).reshape(4, count)
         return Strips(block[:word_bytes], self.depth, step, norm, error, offset.view(np.int32))
 

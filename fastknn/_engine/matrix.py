@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _plan
+from .._kernels.exact import read_all
 from .._kernels.matrix import exact_filler, mirrorer, tile_filler
 from .._kernels.metrics import L2, MAX, STRAIGHT
 from .._kernels.tile import PANEL
@@ -37,7 +38,8 @@ def fill_block(metric: Metric, left: np.ndarray, right: np.ndarray, target: Any,
     """Write the distances between two blocks of rows to a `Target`."""
     rows, columns, precision, width = metric.rows(left), metric.rows(right), target[0].dtype, metric.width
     odd = np.empty((2, (max(len(left), len(right)) + PANEL) // LANES + 1), np.int32) if tiled else (NO_ROWS, NO_ROWS)
-    block, low, high = (rows, len(left), columns, len(right), upper, odd[0], odd[1]), 0.0, 0.0
+    block: tuple[Any, ...] = rows, len(left), columns, len(right), upper, odd[0], odd[1]
+    low = high = 0.0
     if tiled:
         held = min(max(_CACHED_BYTES // (width * precision.itemsize) // PANEL, 1) * PANEL, padded(len(right), PANEL))
         singles = padded(len(left), LANES) * width
@@ -51,13 +53,16 @@ def fill_block(metric: Metric, left: np.ndarray, right: np.ndarray, target: Any,
             limits = np.finfo(precision)
             low, high = float(limits.tiny / limits.eps) * width, float(limits.max)
             low = math.sqrt(low) if rooted else -1.0 if metric.prepared else low
-    elif (
-        len(right) < 4 < len(left) and not upper and not target[3] and metric.name != "user"
-    ):  # `measure` is quickest along many rows.
-        rows, columns, target = columns, rows, (target[0], target[2], target[1], 0)
+    elif len(right) < 4 < len(left) and not upper and not target[3] and metric.name != "user":
+        rows, columns, target = columns, rows, (target[0], target[2], target[1], 0)  # `measure` likes many rows.
         block = rows, len(right), columns, len(left), False, NO_ROWS, NO_ROWS
-    routines = metric.read(rows[0].dtype), metric.measure(columns[0].dtype)
-    exact_filler(precision)(block, *routines, target, low, high, np.empty(2 * width + _BATCH))
+    if metric.prepared and not tiled and block[1] >= 4:  # Prepare each row once, not once for each pair.
+        ready = np.empty(columns[0].shape)
+        read_all(columns, metric.read(columns[0].dtype), ready)
+        block, measure = (*block[:2], metric.rows(ready), *block[3:]), metric.measure(None)
+    else:
+        measure = metric.measure(columns[0].dtype)
+    exact_filler(precision)(block, metric.read(rows[0].dtype), measure, target, low, high, np.empty(2 * width + _BATCH))
 
 
 def entry_cost(metric: Metric, precision: np.dtype, tiled: bool) -> float:
@@ -70,7 +75,7 @@ def _blocks(metric: Metric, rows: int, columns: int, each: float, upper: bool) -
     most = max(_BAND_BYTES // (8 * metric.width) // LANES, 1) * LANES
     height = _plan.task_size(rows, columns * each + metric.width, helpers * (4 if upper else 1), LANES, least=384)
     height = min(max(height, min(rows, 128)) if columns > 8 * rows else height, most)
-    length = min(int(_plan.LONGEST_TASK / (height * each)) + 1, max(_plan.BLOCK_BYTES // (8 * metric.width), PANEL))
+    length = min(int(_plan.LONGEST_TASK / (height * each)) + 1, max(_BAND_BYTES // (8 * metric.width), PANEL))
     if rows < height * helpers and not upper:
         length = min(length, padded(-(-columns // helpers), PANEL))
     bands = threads.slices(rows, height)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from .. import _plan
+from .._kernels.matrix import add_by_cluster
 from .._metrics import Metric
 from .._runtime import threads
 from .._runtime.progress import Progress
 from .matrix import entry_cost, fill_block, is_tiled
 
-_BAND, _STRETCH = 128, 768  # Fixed, so that the order of the sums does not depend on the threads.
+_BAND, _STRETCH = 192, 384  # Fixed, so that the order of the sums does not depend on the threads.
 # The power of the rows' scale that each distance grows with.
 _DEGREES = dict.fromkeys(("euclidean", "manhattan", "chebyshev", "minkowski"), 1) | {
     "sqeuclidean": 2,
@@ -39,7 +40,7 @@ def _distances(metric: Any, left: np.ndarray, right: np.ndarray, tiled: bool, ro
 def mean_distances(metric: Metric, array: np.ndarray, codes: np.ndarray, progress: bool) -> np.ndarray:
     """Return, for each row, the mean distance to the rest of its cluster and that to the nearest other cluster."""
     count, order, sizes = len(array), np.argsort(codes, kind="stable"), np.bincount(codes)
-    grouped, codes, starts = array[order], codes[order], np.cumsum(sizes) - sizes
+    grouped, codes, starts = array[order], codes[order], np.append(0, np.cumsum(sizes))
     _bring_into_range(metric, grouped)
     tiled, means = is_tiled(metric, count, count, _plan.FLOAT64), np.empty((2, count))
 
@@ -50,8 +51,9 @@ def mean_distances(metric: Metric, array: np.ndarray, codes: np.ndarray, progres
             block = _distances(metric, grouped[band], grouped[part], tiled, room)
             if part.start <= band.start < part.stop:
                 block[rows, rows + band.start - part.start] = 0.0
-            met = slice(codes[part.start], codes[part.stop - 1] + 1)
-            sums[:, met] += np.add.reduceat(block, np.maximum(starts[met] - part.start, 0), axis=1)
+            first, columns = codes[part.start], part.stop - part.start
+            edges = (starts[first : codes[part.stop - 1] + 2] - part.start).clip(0, columns)
+            add_by_cluster(block, columns, edges, sums, first, len(sizes))
         with np.errstate(invalid="ignore"):
             means[0, order[band]] = sums[rows, codes[band]] / (sizes[codes[band]] - 1)
         sums[rows, codes[band]] = np.inf

@@ -72,7 +72,7 @@ class Store(NamedTuple):
     """The first rows as packed, row by row so that any of them can be gathered: words, step, norm and error."""
 
     rows: Rows
-    count: int
+    held: int
     stage: int
     filled: I64s  # One flag. Until it is set, every row is packed, and in order.
 
@@ -111,7 +111,7 @@ def _keep_panel(panel: Strips, stored: I32s) -> None:
 @inline
 def _load_panel(tools: Tools, kept: Store, chosen: Any, first: int, stop: int) -> None:
     panel, width = tools.panel, kept.rows.width
-    if kept.filled[0] and chosen[stop - 1] < kept.count:
+    if kept.filled[0] and chosen[stop - 1] < kept.held:
         for at in range(0, PANEL, LANES):
             strip = view(panel.words, float32)[at * panel.depth : at * panel.depth + width * LANES]
             invoke(kept.stage, kept.rows, chosen, first + at, stop, view(strip, uint8), tools.work)
@@ -120,8 +120,8 @@ def _load_panel(tools: Tools, kept: Store, chosen: Any, first: int, stop: int) -
             store(panel.error, at, load(F32, strip, (panel.depth + 2) * LANES))
         return
     invoke(tools.pack, tools.packer, chosen, first, stop, panel, tools.bias, 0)
-    if not kept.filled[0] and chosen[first] < kept.count:
-        end = min(chosen[stop - 1] + 1, kept.count)
+    if not kept.filled[0] and chosen[first] < kept.held:
+        end = min(chosen[stop - 1] + 1, kept.held)
         _keep_panel(panel, view(kept.rows.values, int32)[chosen[first] * width : end * width])
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from .._runtime.compiler import inline, variants
+from .._runtime.compiler import inline, invoke, kernel, variants
 from .metrics import DEFINITIONS, PARTS, Parts, unchanged
 from .simd import Bytes, F64s, I32s, element_type, load, prefetch, store, view
 
@@ -73,6 +73,12 @@ def reader(name: str, weighted: bool, dtype: np.dtype) -> Any:
     return read
 
 
+@kernel
+def read_all(rows: Rows, read: int, out: F64s) -> None:
+    for row in range(len(out) // rows.width):
+        invoke(read, rows, row, out[row * rows.width : (row + 1) * rows.width])
+
+
 @functools.cache
 def row_fetcher(prepare: Any, weighted: bool, dtype: np.dtype) -> Any:
     """Make the helper that returns a row as a definition takes it: in place, or prepared in `spare`."""
@@ -91,8 +97,10 @@ def row_fetcher(prepare: Any, weighted: bool, dtype: np.dtype) -> Any:
 
 
 @variants
-def measurer(name: str, weighted: bool, dtype: np.dtype) -> Any:
-    distance, fetch = DEFINITIONS[name].distance, row_fetcher(DEFINITIONS[name].prepare, weighted, dtype)
+def measurer(name: str, weighted: bool, dtype: np.dtype | None) -> Any:
+    """A `dtype` of None stands for rows that come from `read_all`."""
+    prepare, dtype = (None, np.dtype(np.float64)) if dtype is None else (DEFINITIONS[name].prepare, dtype)
+    distance, fetch = DEFINITIONS[name].distance, row_fetcher(prepare, weighted, dtype)
     weights_of, item_size = _given_weights if weighted else _no_weights, dtype.itemsize
 
     def measure(query: F64s, rows: Rows, chosen: I32s, first: int, out: F64s, spare: F64s) -> None:

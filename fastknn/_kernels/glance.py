@@ -41,7 +41,11 @@ _add_least_product = inline(lambda sums, a, b, slack: fma(abs(a * b), -slack, su
 @variants
 def glancer(name: str, dtype: np.dtype, precision: np.dtype) -> Any:
     height, element, item_size = LANES * 4 // precision.itemsize, element_type(dtype), dtype.itemsize
-    Reals, Numbers, geometry = vector_type(precision, height), vector_type("int32", height), DEFINITIONS[name].geometry
+    Reals, Numbers, geometry = (
+        vector_type(precision, height),
+        vector_type("int32", height),
+        str(DEFINITIONS[name].geometry),
+    )
     Sums, step, cosine, products = tile_type(Reals, height, 1), STEPS[geometry], name == "cosine", geometry == DOT
     squared, epsilon, floor = (
         name == "euclidean",

@@ -3,20 +3,23 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int32, int64, uint8
+from numba import float64, int32, int64, uint8
 
-from .._runtime.compiler import inline, invoke, variants
+from .._runtime.compiler import inline, invoke, kernel, variants
 from .._runtime.cpu import LANES
 from .exact import Rows
 from .metrics import MAX
 from .simd import (
+    F64,
     Bytes,
     F64s,
     I32s,
+    I64s,
     bits,
     cellwise,
     element_type,
     fill,
+    lane_sum,
     load,
     load_rows,
     splat,
@@ -142,7 +145,7 @@ def tile_filler(geometry: str, precision: np.dtype) -> Any:
 
 @variants
 def exact_filler(precision: np.dtype) -> Any:
-    Real = element_type(precision)
+    Real, double = element_type(precision), precision.itemsize == 8
 
     def fill_exactly(
         block: Block, read: int, measure: int, target: Target, low: float, high: float, work: F64s
@@ -161,12 +164,26 @@ def exact_filler(precision: np.dtype) -> Any:
                     odd = mending and (_is_odd(block.odd_left, i) or _is_odd(block.odd_right, start))
                     if not mending or (odd and not low < abs(out[place + start * target.column_stride]) < high):
                         none = view(work[:0], int32)
-                        invoke(measure, query, block.right, none, start, measured[:count], spare)
-                        for at in range(count):
+                        in_place = double and target.column_stride == 1
+                        into = view(target.values, float64)[place + start :] if in_place else measured
+                        invoke(measure, query, block.right, none, start, into[:count], spare)
+                        for at in range(0 if in_place else count):
                             out[place + (start + at) * target.column_stride] = measured[at]
                     start += count
 
     return fill_exactly
+
+
+@kernel
+def add_by_cluster(block: F64s, columns: int, edges: I64s, sums: F64s, first: int, clusters: int) -> None:
+    """Add each row's entries between `edges` to its sums of the clusters from `first` on."""
+    for row in range(len(block) // columns):
+        for run in range(len(edges) - 1):
+            start, stop, total = row * columns + edges[run], row * columns + edges[run + 1], splat(F64, 0.0)
+            whole = stop - (stop - start) % LANES
+            for at in range(start, whole, LANES):
+                total += load(F64, block, at)
+            sums[row * clusters + first + run] += lane_sum(total + load(F64, block, whole, stop - whole))
 
 
 @variants

@@ -83,7 +83,7 @@ _weighted_gaps = _sum(lambda a, b, w, unit: _gaps_in(unit, a, b) * w)
 _products = _sum(lambda a, b, w, unit: a / unit * w * (b / unit))
 _sizes = _sum(lambda a, b, w, unit: abs(a / unit + b / unit) * w)
 _values = _sum(lambda a, b, w, unit: a * w)
-_weight = _sum(lambda a, b, w, unit: w)
+_weight_sum = _sum(lambda a, b, w, unit: w)
 _unequal = _sum(lambda a, b, w, unit: select(a != b, w, 0.0))
 _both = _sum(lambda a, b, w, unit: select((a != 0.0) & (b != 0.0), w, 0.0))
 _only_first = _sum(lambda a, b, w, unit: select((a != 0.0) & (b == 0.0), w, 0.0))
@@ -105,6 +105,11 @@ def _relative_gaps(a: Any, b: Any, w: Any, unit: float) -> Any:
     shrink = select(abs(a) + abs(b) > _SAFE_HIGH, 0.25, 1.0)
     size = abs(a * shrink) + abs(b * shrink)
     return select(size == 0.0, 0.0, abs(a * shrink - b * shrink) / size * w)
+
+
+@inline
+def _weight(row: Any, weights: Any) -> float:
+    return float(len(row)) if weights is None else _weight_sum(row, row, weights, 1.0)
 
 
 @inline
@@ -232,7 +237,7 @@ def jensenshannon(u: Any, v: Any, weights: Any, constant: float) -> float:
 
 @inline
 def hamming(u: Any, v: Any, weights: Any, constant: float) -> float:
-    return _unequal(u, v, weights, 1.0) / _weight(u, v, weights, 1.0)
+    return _unequal(u, v, weights, 1.0) / _weight(u, weights)
 
 
 @inline
@@ -253,12 +258,12 @@ def dice(u: Any, v: Any, weights: Any, constant: float) -> float:
 @inline
 def rogerstanimoto(u: Any, v: Any, weights: Any, constant: float) -> float:
     differing = _only_one(u, v, weights, 1.0)
-    return 2 * differing / (_weight(u, v, weights, 1.0) + differing)
+    return 2 * differing / (_weight(u, weights) + differing)
 
 
 @inline
 def russellrao(u: Any, v: Any, weights: Any, constant: float) -> float:
-    weight = _weight(u, v, weights, 1.0)
+    weight = _weight(u, weights)
     return (weight - _both(u, v, weights, 1.0)) / weight
 
 
@@ -343,7 +348,7 @@ def to_centred_direction(row: Any, weights: Any) -> None:
     weighted = _clear_unweighted(row, weights)
     _bring_near_one(row)
     _rescale(row, row[weighted], 1.0)  # Makes a constant row exactly zero, which a rounded mean would not.
-    _rescale(row, _values(row, row, weights, 1.0) / _weight(row, row, weights, 1.0), 1.0)
+    _rescale(row, _values(row, row, weights, 1.0) / _weight(row, weights), 1.0)
     to_direction(row, weights)
 
 

@@ -7,7 +7,7 @@ from numba import int64, uint32
 
 from .._runtime.compiler import inline, kernel, variants
 from .._runtime.cpu import LANES
-from .simd import Bytes, I32s, bits, element_type, load, lowest_bit, vector_type, view
+from .simd import Bytes, I32s, I64s, bits, element_type, load, lowest_bit, vector_type, view
 
 _MIX = 0x2545F4914F6CDD1D
 
@@ -47,20 +47,39 @@ def same_bytes(row: Any, other: Any) -> bool:
     return differences == 0
 
 
+@inline
+def _meet(values: Any, row_bytes: int, row: int, table: Any) -> Any:
+    """Count a row in a hash table of (first copy, copies so far), and return its entry."""
+    content, last_pair = values[row * row_bytes : (row + 1) * row_bytes], len(table) // 2 - 1
+    pair = _hash(content) & last_pair
+    while table[2 * pair + 1] and not same_bytes(content, values[table[2 * pair] * row_bytes :]):
+        pair = (pair + 1) & last_pair
+    entry = table[2 * pair : 2 * pair + 2]
+    entry[0] = entry[0] if entry[1] else row
+    entry[1] += 1
+    return entry
+
+
+def copy_table(rows: int) -> np.ndarray:
+    return np.zeros(2 << (rows * 3 // 2).bit_length(), np.int32)
+
+
 @kernel
 def drop_copies(values: Bytes, row_bytes: int, rows: I32s, keep: int, table: I32s) -> int:
-    """Keep, in order, only the first `keep` copies of each of `rows`, and count what is left.
-
-    `table` is zeros, twice a power of two long, and has more pairs than there are rows.
-    """
-    last_pair, kept = len(table) // 2 - 1, 0
+    """Keep, in order, only the first `keep` copies of each of `rows`, and count what is left."""
+    kept = 0
     for at in range(len(rows)):
-        row = values[rows[at] * row_bytes : (rows[at] + 1) * row_bytes]
-        pair = _hash(row) & last_pair
-        while table[2 * pair + 1] and not same_bytes(row, values[table[2 * pair] * row_bytes :]):
-            pair = (pair + 1) & last_pair
-        table[2 * pair] = rows[at]
-        table[2 * pair + 1] += 1
         rows[kept] = rows[at]
-        kept += table[2 * pair + 1] <= keep
+        kept += _meet(values, row_bytes, rows[at], table)[1] <= keep
     return kept
+
+
+@kernel
+def number_copies(values: Bytes, row_bytes: int, table: I32s, numbers: I64s, firsts: I64s) -> int:
+    """Number the distinct rows in the order met, list where each is first, and count them."""
+    distinct = 0
+    for row in range(len(numbers)):
+        first = _meet(values, row_bytes, row, table)[0]
+        numbers[row], firsts[distinct] = distinct if first == row else numbers[first], row
+        distinct += first == row
+    return distinct

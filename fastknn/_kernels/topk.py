@@ -54,7 +54,7 @@ def capacity_for(k: int) -> int:
 def _keying(dtype: np.dtype) -> tuple[Any, Any, np.dtype, Any]:
     """Return the types to read values as and to copy them as, the dtype of their keys, and what makes those."""
     key_dtype, floating = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32), dtype.kind == "f"
-    last_key, magnitude_bits = np.iinfo(key_dtype).max, 2 ** (8 * dtype.itemsize - 1) - 1
+    last_key, magnitude_bits = 2 ** (8 * key_dtype.itemsize - 1) - 1, 2 ** (8 * dtype.itemsize - 1) - 1
     infinity = int(np.array(np.inf, dtype).view(f"i{dtype.itemsize}")) if floating else 0
     unsigned_shift = -last_key - 1 if dtype.kind == "u" and dtype.itemsize >= 4 else 0
 

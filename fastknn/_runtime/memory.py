@@ -4,6 +4,8 @@ import contextlib
 import functools
 import math
 import os
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,18 @@ def aligned(count: int, dtype: Any) -> np.ndarray:
     block = np.empty(size + _CACHE_LINE, np.uint8)
     skip = -block.ctypes.data % _CACHE_LINE
     return block[skip : skip + size].view(dtype)
+
+
+def in_temporary_file(count: int, dtype: Any) -> np.ndarray:
+    """Return a vector that takes page cache and not private memory. Raise OSError rather than crowd the disk."""
+    size = count * np.dtype(dtype).itemsize
+    if 2 * size > shutil.disk_usage(tempfile.gettempdir()).free:
+        raise OSError(f"{tempfile.gettempdir()} has no room for {size:,} bytes")
+    with tempfile.TemporaryFile() as file:
+        zeros = memoryview(bytes(2**22))
+        for start in range(0, size, len(zeros)):  # A hole in a file would crash the process if the disk filled up.
+            file.write(zeros[: size - start])
+        return np.asarray(np.memmap(file, dtype, "r+", shape=count))
 
 
 def padded(count: int, multiple: int) -> int:

@@ -73,7 +73,7 @@ class Lloyd:
         self._row_cost = _plan.lloyd_row(metric, clusters, level)
         self._threads, size, batch = _plan.crew_for(points.count, self._row_cost, PANEL)
         self._tallies = np.zeros((-(-points.count // size), TALLIES), np.int64)
-        kept = 0 if self._once or level == _plan.FLOAT64 else min(points.count, points.room(level))
+        kept = 0 if self._once or level == _plan.FLOAT64 else min(points.count, points.room(level, points.on_disk))
         self._kept = points.packed(("rows", level, kept), lambda: _store(screen, kept))
         centres = rows, metric.measure(_plan.FLOAT64), self._strips, self._wear, screen.stretch
         routines = assigner(level).load().address, transferrer(metric.name, points.dtype).load().address

@@ -44,10 +44,11 @@ class Points:
 
     def __init__(self, array: np.ndarray, weights: np.ndarray | None, spherical: bool) -> None:
         self.array = tidy(array if is_tidy(array) else _tidy_copy(array))
-        self.count, self.width = array.shape
+        (self.count, self.width), self.on_disk = array.shape, is_on_disk(self.array)
         self.spherical, self.single = spherical, array.dtype.char == "f"
         self.metric, self.cost = _metrics_for(self.width, spherical)
         self.rows, self.dtype = self.metric.rows(self.array), self.array.dtype
+        self._weighted = weights is not None
         self.weights = self.given_weights = np.ones(self.count) if weights is None else weights
         if spherical:
             require_finite(self.array, "X")
@@ -60,13 +61,10 @@ class Points:
     def _survey(self) -> Survey:
         return Survey(self.metric, self.array, precision_for(self.metric, self.dtype))
 
-    def room(self, level: np.dtype) -> int:
-        """Return how many rows may be kept packed."""
-        on_disk = is_on_disk(self.array)
+    def room(self, level: np.dtype, on_disk: bool) -> int:
+        """Return how many rows may be kept packed: in memory, if the rows are `on_disk`, only a block."""
         workspace = _plan.workspace_bytes(self.array.nbytes, on_disk, most=math.inf)
-        return int(
-            workspace // _plan.packed_row_bytes(self.width, level) + (0 if on_disk else self.count // self.width)
-        )
+        return workspace // _plan.packed_row_bytes(self.width, level) + (0 if on_disk else self.count // self.width)
 
     def packed(self, key: Any, allocate: Callable[[], Any]) -> Any:
         """Keep one packed form of the rows at a time."""
@@ -125,4 +123,7 @@ class Points:
 
     def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
         costs = self.costs(centres, labels)
-        return float(np.multiply(costs, self.given_weights, costs).sum())
+        if self._weighted:
+            costs[self.given_weights == 0] = 0.0  # Even a cost that overflowed.
+            costs *= self.given_weights
+        return float(costs.sum())

@@ -1,11 +1,14 @@
 """Greedy k-means++, drawing the same random numbers as scikit-learn does."""
 
+import contextlib
 import math
 from typing import Any
 
 import numpy as np
 
 from ... import _plan
+from ..._kernels.exact import Rows
+from ..._kernels.pack import Strips
 from ..._kernels.seeding import (
     ADOPT,
     BLOCK,
@@ -23,7 +26,7 @@ from ..._kernels.seeding import (
 )
 from ..._kernels.small_kmeans import seed_in_one_call
 from ..._runtime.cpu import LANES
-from ..._runtime.memory import padded
+from ..._runtime.memory import in_temporary_file, padded
 from .crew import Crew
 from .points import Points
 
@@ -38,7 +41,14 @@ def _cover(points: Points, trials: int, gain: float) -> Cover:
     weights[: points.count], costs[: points.count] = points.weights, np.inf
     by_trial = np.empty(trials, np.int32), np.empty(trials * size // LANES, np.int32)
     return Cover(
-        points.rows, points.count, weights, costs, np.zeros(size, np.float32), gain, np.empty(size // BLOCK), *by_trial
+        Rows(*points.rows),
+        points.count,
+        weights,
+        costs,
+        np.zeros(size, np.float32),
+        gain,
+        np.empty(size // BLOCK),
+        *by_trial,
     )
 
 
@@ -56,8 +66,8 @@ class _Seeding:
         each = _plan.seeding_row(points.width, trials, level)
         helpers, size, batch = _plan.crew_for(points.count, each, BLOCK)
         self._cycles, self._bounds = points.count * each, np.empty((-(-points.count // size), trials, 3))
-        room = min(len(self.cover.reach), max(points.room(level) // size, 1) * size)
-        self._orders[PACKED], kept = 0, points.packed(("strips", level, room), lambda: screen.strips(room))
+        self._orders[PACKED], kept = 0, points.packed(("strips", level, size), lambda: self._allocate(size))
+        room = len(kept.error)
         self._trial_strips, self._pack_trials = screen.strips(padded(trials, LANES)), screen.packing(points.rows)
 
         def make_tools() -> tuple[Any, ...]:
@@ -71,6 +81,18 @@ class _Seeding:
         )
         job = self.cover, self._trial_strips, kept, self._orders, self._bounds, self._gains, size, *routines
         self.crew = Crew(take_part, job, make_tools, helpers, max(batch // 16, helpers))
+
+    def _allocate(self, task_rows: int) -> Strips:
+        """Every seed reads all the packed rows, so those of a file go to a temporary file, if the disk has room."""
+        points, screen = self.points, self._screen
+        in_file, in_memory = (
+            min(len(self.cover.reach), max(points.room(screen.level, on_disk) // task_rows, 1) * task_rows)
+            for on_disk in (False, points.on_disk)
+        )
+        if in_file > in_memory:
+            with contextlib.suppress(OSError):
+                return screen.strips(in_file, allocate=in_temporary_file)
+        return screen.strips(in_memory)
 
     def try_row(self, phase: int, row: int, trial: int) -> None:
         self._orders[SEED], self._orders[TRIAL] = row, trial
