@@ -241,9 +241,7 @@ plans = st.builds(
     thread_counts,
     st.sampled_from([2**25, 2**25, 2**14]),
     longest_tasks,
-    st.booleans(),
-    st.booleans(),
-    st.booleans(),
+    *[st.booleans()] * 5,
 )
 
 

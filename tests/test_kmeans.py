@@ -84,7 +84,7 @@ def test_a_seed_gives_the_same_bits_on_every_path(metric, dtype, data, plan, see
     options = {"random_state": seed, "sample_weight": weights, "metric": metric, "n_init": 2, "max_iter": 30}
     expected = fk.kmeans(X, clusters, init, **options)
     assert_labels_and_inertia_fit_the_centres(expected, X, weights, metric)
-    for each in [plan, *(Plan(level=level) for level in LEVELS)]:
+    for each in [plan, Plan(one_call=True), *(Plan(level=level) for level in LEVELS)]:
         with each.forced():
             assert_same(fk.kmeans(X, clusters, init, **options), expected, each)
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -224,3 +225,25 @@ def test_memory_does_not_grow_over_100_000_calls():
     index = fk.Index(X)
     settled = resident_after(1000)
     assert resident_after(10_000) - settled < 2**20
+
+
+@pytest.mark.stress
+def test_after_warmup_no_call_compiles(tmp_path):
+    script = """if True:
+        import numpy as np, fastknn as fk
+        from fastknn._runtime.compiler import Kernel
+        fk.warmup()
+        del Kernel._compile
+        for dtype, width in [("f4", 3), ("f4", 200), ("f8", 3), ("f8", 40)]:
+            X = np.random.default_rng(0).normal(size=(20_000, width)).astype(dtype)
+            for metric in "euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev", "inner_product":
+                for queries in X[:1], X[:5].astype("f8"), X[:900]:
+                    fk.knn(X, queries, 5, metric), fk.pairwise_distances(queries, X[:700], metric)
+                fk.pairwise_distances(X[:500], metric=metric), fk.Index(X, metric).query_radius(X[:99], 0.0)
+            fk.knn(X, k=3), fk.knn(X[:9], X, 1), fk.topk(X, 2), fk.topk(X.T, 50)
+            for metric in "euclidean", "cosine":
+                fk.kmeans(X[:5000], 200, metric=metric, max_iter=3), fk.choose_n_clusters(X[:99], [2], metric=metric)
+        print("done")
+    """
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "done\n"

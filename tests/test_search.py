@@ -249,3 +249,14 @@ def test_real_data(data_folder, name, metric):
     X, queries = rows[:-500], rows[-500:]
     distances, indices = fk.knn(X, queries, 10, metric)
     assert_same((distances[::100], indices[::100]), naive.nearest(exact_distances(X, queries[::100], metric), 10))
+
+
+@given(
+    seed=seeds, kind=kinds, count=st.sampled_from([49, 97, 300, 1500]), width=sizes(33), plan=plans, own=st.booleans()
+)
+def test_a_self_query_by_symmetry(seed, kind, count, width, plan, own):
+    X, k = make_rows(kind, seed, count, width, "f4"), 1 + seed % 40
+    with EXACTLY.forced():
+        expected = fk.knn(X, k=k, include_self=own)
+    with plan._replace(path=_plan.SCAN, mirrors=True, workspace=2**25).forced():
+        assert_same(fk.knn(X, k=k, include_self=own), expected)

@@ -107,3 +107,12 @@ def test_no_queries(weights):
 def test_refusals(call, y, options, message):
     with pytest.raises(ValueError, match=message):
         call(LINE, y, LINE, 2, **options)
+
+
+@pytest.mark.parametrize("queries", [2, 400])
+@pytest.mark.parametrize("dtype", ["U", "S", ">U12", object])
+def test_many_text_labels(dtype, queries):
+    random = np.random.default_rng(0)
+    X, asked, codes = random.random((900, 2)), random.random((queries, 2)), random.integers(150, size=900)
+    names = np.array([f"class {code:03}" for code in range(150)]).astype(dtype)
+    assert fk.knn_classify(X, names[codes], asked).tolist() == names[fk.knn_classify(X, codes, asked)].tolist()

@@ -12,7 +12,7 @@ from .._runtime import threads
 from .._runtime.progress import Progress
 from .matrix import entry_cost, fill_block, is_tiled
 
-_BAND, _STRETCH = 192, 384  # Fixed, so that the order of the sums does not depend on the threads.
+_BAND, _STRETCH = 192, 576  # Fixed, so that the order of the sums does not depend on the threads.
 # The power of the rows' scale that each distance grows with.
 _DEGREES = dict.fromkeys(("euclidean", "manhattan", "chebyshev", "minkowski"), 1) | {
     "sqeuclidean": 2,
