@@ -166,7 +166,7 @@ def cluster_estimator(draw):
 def seeding(draw):
     data = draw.rows(most=3e5, dtypes=("float64",))[0]
     clusters = draw.size("k", 2, min(500, len(data) // 2, _MOST_WORK / 20 / len(data) / (data.shape[1] + 8)))
-    peer = lambda: cluster.kmeans_plusplus(data, clusters, random_state=0)[1]  # noqa: E731
+    peer = lambda: cluster.kmeans_plusplus(np.asarray(data), clusters, random_state=0)[1]  # noqa: E731
 
     def check(result):
         assert result[0] == peer()[0] and len(set(result)) == clusters

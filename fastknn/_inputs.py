@@ -6,12 +6,14 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from ._kernels.rowwise import non_finite_finder
-from ._runtime.threads import slices
+from . import _plan
+from ._kernels.rowwise import non_finite_finder, transposer
+from ._runtime.threads import run, slices
 
 _CHECKED_BYTES = 2**24
-_SMALL_FRAME = 2**16
+_SMALL_FRAME = _SMALL_COPY = 2**15
 
 
 def _refuse_columns_that_are_not_numbers(frame: Any, name: str) -> bool:
@@ -56,10 +58,11 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
         data = data.detach()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
     columns = getattr(data, "columns", None) if hasattr(data, "dtypes") else None
-    if columns is not None and hasattr(data, "iloc") and data.size < _SMALL_FRAME:
-        array = data.to_numpy()  # Far quicker than a look at the dtypes; only mixed columns come out as objects.
-        if array.dtype.kind in "iuf":
-            return as_numbers(np.asarray(array, np.float64) if array.dtype.itemsize > 8 else array, name)
+    if columns is not None and hasattr(data, "iloc"):
+        # Far quicker than a look at each column's dtype. Mixed ones come out as objects, so try those on one row.
+        plain = data.size < _SMALL_FRAME or data.iloc[:1].to_numpy().dtype.kind in "iuf"
+        if plain and (array := data.to_numpy()).dtype.kind in "iuf":
+            return as_numbers(array, name)
     if columns is not None and _refuse_columns_that_are_not_numbers(data, name):
         common = np.result_type(np.bool_, *{getattr(dtype, "numpy_dtype", dtype.type) for dtype in set(data.dtypes)})
         nullable = not all(isinstance(dtype, np.dtype) for dtype in data.dtypes) and data.isna().to_numpy().any()
@@ -117,10 +120,31 @@ def is_tidy(array: np.ndarray) -> bool:
     return array.flags.c_contiguous and array.dtype.isnative
 
 
+def _copy_rows(source: np.ndarray, target: np.ndarray) -> None:
+    size, (row_step, column_step) = source.itemsize, source.strides
+    by_columns = row_step == size and column_step > size and column_step % size == 0
+    if by_columns and size >= 4 and source.dtype.isnative and source.dtype.kind in "iuf":
+        extent = as_strided(source, [(source.shape[1] - 1) * column_step // size + len(source)], [size])
+        transposer(np.dtype(f"f{size}"))(extent, column_step // size, target, source.shape[1])
+    else:
+        np.copyto(target, source)
+
+
+def own_copy(array: np.ndarray) -> np.ndarray:
+    """Return a contiguous copy in this machine's byte order."""
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    if array.size <= _SMALL_COPY or array.ndim != 2:
+        return np.array(array, dtype, order="C")
+    copy, helpers = np.empty(array.shape, dtype), _plan.threads_for(array.nbytes / 4)
+    blocks = slices(len(array), _plan.task_size(len(array), array.shape[1], helpers, 64))
+    run(lambda rows: _copy_rows(array[rows], copy[rows]), blocks, helpers)
+    return copy
+
+
 def tidy(array: np.ndarray) -> np.ndarray:
     """Return the same values as kernels read them: contiguous, and in this machine's byte order."""
     if not is_tidy(array):
-        array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+        array = own_copy(array)
     return array.view(np.uint8) if array.dtype.kind == "b" else array
 
 

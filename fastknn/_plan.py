@@ -96,6 +96,11 @@ def verification_budget(metric: "Metric", level: np.dtype, rows: int, keep: int,
     return 1.5 * keep + 8 + finer / (exact_pair(metric) + 40)
 
 
+def packs_in_cache(queries: int, keep: int) -> bool:
+    """Return whether so little is asked that fresh pages for packed rows cost more than searching them in parts."""
+    return queries * keep <= 2000
+
+
 def verifies_together(rows: int, row_bytes: int, answers: int) -> bool:
     """Return whether a task's answers fall so often on the same uncached rows that it pays to sort them by row."""
     return answers > 1.5 * rows and row_bytes >= 1024 and rows * row_bytes > 2**24

@@ -20,6 +20,7 @@ from ._inputs import (
     as_rows,
     column_names,
     is_on_disk,
+    own_copy,
     require_finite,
 )
 from ._metrics import MetricLike
@@ -68,7 +69,7 @@ class Index:
         array = as_rows(X, "X")
         as_choice(algorithm, "algorithm", ALGORITHMS)
         if copy and not (is_on_disk(array) and not array.flags.writeable):
-            array = shelf.own_copy(array)
+            array = own_copy(array)
         require_finite(array, "X")
         resolved = (
             _Function(metric, metric_params) if callable(metric) else _metrics.resolve(metric, metric_params, [array])
@@ -210,7 +211,7 @@ class Index:
         ndarray of shape (n,), int64
             Their ids.
         """
-        array = shelf.own_copy(as_matching_rows(X, "X", self._shelf.width, "the index", self._names))
+        array = own_copy(as_matching_rows(X, "X", self._shelf.width, "the index", self._names))
         require_finite(array, "X")
         if not isinstance(self._metric, _Function):
             _metrics.require_dtype(self._metric, array)

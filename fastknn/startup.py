@@ -49,7 +49,11 @@ def _dtype_kernels(dtype: np.dtype) -> Iterator[Any]:
 def _shared_kernels() -> Iterator[Any]:
     yield from plain_kernels()
     yield stage.stager(None, False, _plan.FLOAT32, _plan.FLOAT32)
-    yield from (family(precision) for family in (matrix.exact_filler, matrix.mirrorer) for precision in _PRECISIONS)
+    yield from (
+        family(precision)
+        for family in (matrix.exact_filler, matrix.mirrorer, rowwise.transposer)
+        for precision in _PRECISIONS
+    )
     for level in _plan.usable_levels(L2):
         yield from (assign.assigner(level), seeding.trial_screener(level))
         yield from (pack.packer(level, precision) for precision in _PRECISIONS if precision.itemsize >= level.itemsize)

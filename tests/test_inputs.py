@@ -201,3 +201,11 @@ def test_bad_arguments_of_a_search(options, error, message):
 def test_an_output_too_large_for_memory_is_refused_with_its_size(call):
     with pytest.raises(MemoryError, match=r"would take [\d,.]+ GiB"):
         call(np.broadcast_to(1.0, (10**7, 1)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u8", "i2", ">f4"])
+@pytest.mark.parametrize("width", [3, 16, 37])
+def test_large_column_major_input(dtype, width):
+    clean = (np.random.default_rng(0).random((12_001, width)) * 1000).astype(dtype)
+    for held in np.asfortranarray(clean), np.asfortranarray(np.vstack([clean[:5], clean], dtype=dtype))[5:]:
+        np.testing.assert_array_equal(fk.topk(held, width), fk.topk(clean, width))

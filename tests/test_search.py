@@ -9,6 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import (
     EVERY_PATH,
+    EXACTLY,
     KINDS,
     SCREENED_VARIANTS,
     Plan,

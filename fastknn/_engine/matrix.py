@@ -72,6 +72,12 @@ def entry_cost(metric: Metric, precision: np.dtype, tiled: bool) -> float:
 def _blocks(metric: Metric, rows: int, columns: int, each: float, upper: bool) -> tuple[list[tuple[slice, slice]], int]:
     """Cut a matrix into bands of rows, so that threads write different pages, and cut bands only if they must be."""
     helpers = _plan.threads_for(rows * columns * each + (rows + columns) * metric.width / 4)
+    if (
+        helpers == 1
+        and (rows + columns) * metric.width * 8 < _BAND_BYTES
+        and rows * columns * each < _plan.THREAD_START
+    ):
+        return [(slice(0, rows), slice(0, columns))], 1
     most = max(_BAND_BYTES // (8 * metric.width) // LANES, 1) * LANES
     height = _plan.task_size(rows, columns * each + metric.width, helpers * (4 if upper else 1), LANES, least=384)
     height = min(max(height, min(rows, 128)) if columns > 8 * rows else height, most)

@@ -35,6 +35,8 @@ def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
     converted = not is_tidy(array) or metric.name == "user"
     on_disk = is_on_disk(array)
     workspace = _plan.workspace_bytes(array.nbytes, on_disk) // (1 + converted)
+    if path == _plan.SCAN and not whole.keeps and _plan.packs_in_cache(job.count, job.reducer.keep):
+        workspace = min(workspace, _plan.BLOCK_BYTES // 2)
     most = (
         min(workspace // (metric.width * (8 if metric.name == "user" else array.itemsize)), _MOST_ROWS)
         if converted

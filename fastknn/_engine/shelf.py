@@ -12,22 +12,10 @@ import numpy as np
 
 from .. import _plan
 from .._inputs import is_on_disk, row_blocks
-from .._runtime import threads
 from .piece import NO_IDS, Piece
 
 _NEVER = np.iinfo(np.int64).max
-_COPIED_BYTES = 2**20
 _SMALL_PIECE_BYTES = 2**16
-
-
-def own_copy(array: np.ndarray) -> np.ndarray:
-    """Return a contiguous copy in this machine's byte order."""
-    dtype = array.dtype.newbyteorder("=")
-    if array.nbytes <= _COPIED_BYTES:
-        return np.array(array, dtype, order="C")
-    copy, blocks = np.empty(array.shape, dtype), row_blocks(array, _COPIED_BYTES)
-    threads.run(lambda rows: np.copyto(copy[rows], array[rows]), blocks, _plan.threads_for(array.size))
-    return copy
 
 
 def _piece(array: np.ndarray, first_id: int, ids: np.ndarray) -> Piece:

@@ -8,13 +8,29 @@ from numba import float64, int32, int64
 from .._runtime.compiler import inline, invoke, kernel
 from .._runtime.cpu import LANES
 from .exact import Rows
-from .ordering import key_of, lanes_below, order, value_of
-from .simd import F64, Bytes, F64s, I32s, I64s, bits, load, lowest_bit, stack, view
+from .ordering import key_of, keys_of, lanes_below, order, value_of
+from .simd import (
+    F64,
+    I64,
+    Bytes,
+    F64s,
+    I32s,
+    I64s,
+    bits,
+    compress,
+    lane_numbers,
+    load,
+    lowest_bit,
+    popcount,
+    stack,
+    view,
+)
 
 # What a task counts, in its `tally`.
 VERIFIED, TIED, NON_FINITE, FOUND = range(4)
 TALLIES = 4
 WORK_ARRAYS = 6
+_FEW_ROWS = 48
 
 
 class Catalogue(NamedTuple):
@@ -58,15 +74,27 @@ def work_array(search: Search, number: int, arrays: int) -> Any:
 
 
 @inline
-def id_of(catalogue: Catalogue, row: int) -> int:
+def _id_of(catalogue: Catalogue, row: int) -> int:
     return catalogue.ids[row] if len(catalogue.ids) else catalogue.first_id + row
 
 
 @inline
-def is_allowed(catalogue: Catalogue, row: int) -> bool:
+def _is_allowed(catalogue: Catalogue, row: int) -> bool:
     if len(catalogue.removed_at) and catalogue.removed_at[row] <= catalogue.version:
         return False
-    return not len(catalogue.mask) or catalogue.mask[id_of(catalogue, row)] != 0
+    return not len(catalogue.mask) or catalogue.mask[_id_of(catalogue, row)] != 0
+
+
+@inline
+def allowed_lanes(catalogue: Catalogue, rows: Any, first: int, flags: int) -> int:
+    """Clear the flags of masked and removed rows."""
+    rest = flags if len(catalogue.removed_at) + len(catalogue.mask) else 0
+    while rest:
+        lane = lowest_bit(rest)
+        rest &= rest - 1
+        if not _is_allowed(catalogue, rows[first + lane] if len(rows) else first + lane):
+            flags ^= 1 << lane
+    return flags
 
 
 @inline
@@ -117,18 +145,25 @@ def keep_answers(search: Search, query: int, chosen: I32s, first: int, count: in
     full = answers.k and answers.counts[query] == answers.k
     last_id = answers.ids[(query + 1) * answers.k - 1] if full else 2**63 - 1
     kept = tied = non_finite = 0
+    catalogue, looked_up = search.catalogue, stack(int64, LANES)
     for start in range(0, count, LANES):
         some = load(F64, measured, start, count - start)
         non_finite |= bits(~(abs(some) < np.inf))
         flags = bits(~(some > limit) if answers.k else some <= limit) & lanes_below(count - start)
-        while flags:
-            at = start + lowest_bit(flags)
-            flags &= flags - 1
-            row = int64(chosen[at]) if len(chosen) else first + at
-            keys[kept], ids[kept] = key_of(measured[at]), id_of(search.catalogue, row)
-            loses_tie = (measured[at] == limit) & (ids[kept] > last_id)
-            tied += loses_tie
-            kept += (ids[kept] != own_id) & (not loses_tie) & is_allowed(search.catalogue, row)
+        if not flags:
+            continue
+        flags = allowed_lanes(catalogue, chosen, start if len(chosen) else first + start, flags)
+        rows = load(I64, chosen, start, count - start) if len(chosen) else lane_numbers(I64) + (first + start)
+        some_ids = rows + catalogue.first_id
+        if len(catalogue.ids):
+            for lane in range(min(LANES, count - start)):
+                looked_up[lane] = catalogue.ids[chosen[start + lane] if len(chosen) else first + start + lane]
+            some_ids = load(I64, looked_up, 0)
+        loses_tie = bits((some == limit) & (some_ids > last_id)) & flags
+        flags &= ~(loses_tie | bits(some_ids == own_id))
+        compress(keys, kept, keys_of(some), flags)
+        compress(ids, kept, some_ids, flags)
+        kept, tied = kept + popcount(flags), tied + popcount(loses_tie)
     answers.tally[VERIFIED] += count
     answers.tally[TIED] += tied
     answers.tally[NON_FINITE] |= non_finite
@@ -163,6 +198,7 @@ def scan_unpacked(
             while start < block_stop:
                 # Batches start small: a cutoff found early spares the rest.
                 count = min(batch, block_stop - start, max(3 * (start - first), (k + k // 2 + LANES) & -LANES))
+                count = stop - start if stop - start <= min(batch, _FEW_ROWS, block_stop - start) else count
                 some, limit = chosen[start : start + count] if len(chosen) else chosen, cutoff(search.answers, query)
                 if not glance or limit == np.inf:
                     verify(search, query, some, start, count)

@@ -12,7 +12,7 @@ from numba import float32, int32, uint8
 
 from .._runtime.compiler import inline, invoke, kernel
 from .._runtime.cpu import LANES
-from .answers import Catalogue, Search, cutoff, is_allowed, keep_answers, verify, work_array
+from .answers import Search, cutoff, keep_answers, verify, work_array
 from .metrics import CHORD, ROOT
 from .ordering import kth_bound_32, lanes_below, mirror_negatives
 from .simd import (
@@ -25,7 +25,6 @@ from .simd import (
     bits,
     compress,
     load,
-    lowest_bit,
     popcount,
     reinterpret,
     select,
@@ -66,18 +65,6 @@ def open_slot(pool: Pool, slot: int, search: Search, query: int) -> None:
     pool.counts[slot] = 0
     pool.due[slot] = min(pool.keep, pool.capacity - LANES)
     pool.reach[slot] = _reach_of(pool, cutoff(search.answers, query))
-
-
-@inline
-def allowed_lanes(catalogue: Catalogue, rows: Any, first: int, flags: int) -> int:
-    """Clear the flags of masked and removed rows, which must not shrink the reach."""
-    rest = flags if len(catalogue.removed_at) + len(catalogue.mask) else 0
-    while rest:
-        lane = lowest_bit(rest)
-        rest &= rest - 1
-        if not is_allowed(catalogue, rows[first + lane] if len(rows) else first + lane):
-            flags ^= 1 << lane
-    return flags
 
 
 @inline

@@ -45,6 +45,13 @@ def key_of(distance: float) -> int:
 
 
 @inline
+def keys_of(distances: Any) -> Any:
+    """`key_of` for a vector."""
+    raw = reinterpret(distances + 0.0, int64)
+    return select(distances == distances, raw ^ ((raw >> 63) & LAST_KEY), LAST_KEY)
+
+
+@inline
 def value_of(key: int) -> float:
     return reinterpret(key ^ ((key >> 63) & LAST_KEY), float64)
 

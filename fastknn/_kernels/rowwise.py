@@ -1,4 +1,4 @@
-"""Single passes over rows: finding what is not finite, and finding copies."""
+"""Single passes over rows: turning columns into them, finding what is not finite, and finding copies."""
 
 from typing import Any
 
@@ -7,9 +7,47 @@ from numba import int64, uint32
 
 from .._runtime.compiler import inline, kernel, variants
 from .._runtime.cpu import LANES
-from .simd import Bytes, I32s, I64s, bits, element_type, load, lowest_bit, vector_type, view
+from .simd import (
+    Bytes,
+    I32s,
+    I64s,
+    bits,
+    element_type,
+    load,
+    load_rows,
+    lowest_bit,
+    stack,
+    store_tile,
+    transposed,
+    vector_type,
+    view,
+)
 
+_TRANSPOSED_ROWS = 128
 _MIX = 0x2545F4914F6CDD1D
+
+
+@variants
+def transposer(dtype: np.dtype) -> Any:
+    Real, Reals = element_type(dtype), vector_type(dtype)
+
+    def transpose(columns: Bytes, stride: int, rows: Bytes, width: int) -> None:
+        """Fill `rows` from columns that start `stride` values apart. Only bits move, so any dtype of this size does."""
+        source, target, starts = view(columns, Real), view(rows, Real), stack(int64, LANES)
+        count, whole = len(target) // width, width & -LANES
+        for first in range(0, count, _TRANSPOSED_ROWS):
+            stop = min(first + _TRANSPOSED_ROWS, count)
+            for column in range(0, whole, LANES):
+                for lane in range(LANES):
+                    starts[lane] = (column + lane) * stride
+                for row in range(first, stop, LANES):
+                    square = transposed(load_rows(Reals, source, starts, row, stop - row))
+                    store_tile(target, row * width + column, width, square, stop - row)
+            for column in range(whole, width):
+                for row in range(first, stop):
+                    target[row * width + column] = source[column * stride + row]
+
+    return transpose
 
 
 @variants

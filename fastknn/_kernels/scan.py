@@ -8,8 +8,8 @@ from numba import float32
 
 from .._runtime.compiler import inline, variants
 from .._runtime.cpu import LANES, TILE_COLUMNS
-from .answers import FOUND, VERIFIED, Search
-from .candidates import Pool, admit, allowed_lanes, make_room
+from .answers import FOUND, VERIFIED, Search, allowed_lanes
+from .candidates import Pool, admit, make_room
 from .pack import Strips
 from .simd import (
     F32,

@@ -8,8 +8,8 @@ from numba import float32, float64, int64, uint8
 
 from .._runtime.compiler import inline, invoke, kernel, variants
 from .._runtime.cpu import LANES
-from .answers import NON_FINITE, Search
-from .candidates import Pool, admit, allowed_lanes, make_room, open_slot, settle
+from .answers import NON_FINITE, Search, allowed_lanes
+from .candidates import Pool, admit, make_room, open_slot, settle
 from .exact import Rows
 from .metrics import L2, MAX
 from .ordering import lanes_below

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from ... import _plan
-from ..._inputs import is_on_disk, is_tidy, require_finite, row_blocks, tidy
+from ..._inputs import is_on_disk, is_tidy, own_copy, require_finite, row_blocks, tidy
 from ..._kernels.centres import cost_measurer, moment_adder
 from ..._kernels.metrics import PARTS
 from ..._metrics import Metric
 from ..._runtime import threads
 from ..._runtime.memory import padded
 from ..frames import Screen, Survey, precision_for
-from ..shelf import own_copy
 
 _MOMENT_VALUES = 2**18
 
