@@ -93,6 +93,23 @@ for rows in (100_000, 1_000_000):
     )
 
 
+for rows, width, queries in (
+    (500, 3, 20_000),
+    (300_000, 3, 30),
+    (300_000, 3, 600),
+    (30_000, 6, 10_000),
+    (200_000, 8, 5_000),
+    (100_000, 12, 5_000),
+):
+    case(
+        "planner",
+        f"uniform {rows:,} x {width}, {queries:,} queries",
+        lambda n=rows, d=width, m=queries: run.planner(*split(uniform(n + m, d), m), 10),
+    )
+for name, queries in {"letter": 4_000, "shuttle": 14_500}.items():
+    case("planner", name, lambda name=name, m=queries: run.planner(*split(real(name), m), 10))
+
+
 def _mnist():
     (data, queries), (labels, truth) = split(real("mnist10k"), 2_000), split(real("mnist10k", "y"), 2_000)
     return run.classify(data, labels, queries, 3, truth)

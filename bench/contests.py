@@ -110,6 +110,12 @@ def search(data, queries, k, metric="euclidean"):
     return Contest(lambda: fk.knn(data, queries, k, metric), peers, _check_neighbours(data, queries, k, metric))
 
 
+def planner(data, queries, k):
+    """The peers are fastknn's own paths, forced."""
+    peers = {name: functools.partial(fk.knn, data, queries, k, algorithm=name) for name in ("brute", "tree")}
+    return Contest(lambda: fk.knn(data, queries, k), peers, _check_neighbours(data, queries, k, "euclidean"))
+
+
 def built_index(data, queries, k):
     ours, flat, single = fk.Index(data), faiss.IndexFlatL2(data.shape[1]), _single(queries)
     flat.add(_single(data))

@@ -9,13 +9,14 @@ from .._runtime.compiler import inline, variants
 from .._runtime.cpu import LANES
 from .exact import Rows, row_reader
 from .metrics import DEFINITIONS
-from .simd import Bytes, F64s, I32s, element_type, load_rows, stack, store_tile, transposed, vector_type, view
+from .simd import Bytes, F64s, I32s, element_type, load_rows, prefetch, stack, store_tile, transposed, vector_type, view
 
 
 @variants
 def stager(name: str | None, weighted: bool, dtype: np.dtype, precision: np.dtype) -> Any:
     """`name` is the metric whose rows need preparing, or None for rows as they are stored."""
     element, Real, Reals = element_type(dtype), element_type(precision), vector_type(precision)
+    item_size = dtype.itemsize
     read_row = row_reader(name and (DEFINITIONS[name].embed or DEFINITIONS[name].prepare), weighted, dtype)
 
     @inline
@@ -44,7 +45,12 @@ def stager(name: str | None, weighted: bool, dtype: np.dtype, precision: np.dtyp
                 starts[lane] = chosen[starts[lane]]
         values = fetch(rows, starts, width, spare)
         whole = width & -LANES
-        for at in range(0, whole, LANES):
+        line, ahead = 64 // item_size, (first + max(LANES, 4096 // (rows.width * item_size))) * rows.width
+        for at in range(0, width, LANES):
+            for later in range(at * LANES, 0 if len(chosen) else min(at + LANES, rows.width) * LANES, line):
+                prefetch(view(rows.values, element), ahead + later)
+            if at == whole:
+                break
             store_tile(strip, at * LANES, LANES, transposed(load_rows(Reals, values, starts, at)))
         if whole < width:
             square = load_rows(Reals, values, starts, whole, width - whole)
