@@ -184,7 +184,11 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
         return TREE
     # Real rows often lie near a surface of fewer dimensions, where a tree does far better than on even ones.
     promising = build + queries * tree_query(metric, keep, 4 * keep + 200) < best / 2
-    return PROBE if promising and build < best * (0.3 if width <= 12 else 0.06) and brute == SCAN else brute
+    return (
+        PROBE
+        if promising and build < best * (0.3 if width <= 9 else 0.15 if width <= 12 else 0.06) and brute == SCAN
+        else brute
+    )
 
 
 def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:
