@@ -11,9 +11,8 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
 from sklearn.utils import _align_api_if_sparse
 
-from .._engine.shelf import own_copy
 from .._engine.votes import inverse_distances
-from .._inputs import is_on_disk, require_finite
+from .._inputs import is_on_disk, own_copy, require_finite
 from .._runtime.threads import limit_threads, threads_from_jobs
 from ..index import Index
 from ..selection import topk
