@@ -126,11 +126,8 @@ def unpacked_query(metric: "Metric", path: str, rows: int, keep: int) -> float:
     if path == EXACT:
         return rows * exact_pair(metric) + 60 * keep + 300
     verified = min(rows, 16 + keep * (1.5 + 2 * math.log(max(rows / keep / 2, 1))))
-    return (
-        rows * (3 + metric.width * (0.1 + 0.05 * metric.prepared)) * _NARROWER
-        + verified * (exact_pair(metric) + 10)
-        + 1000
-    )
+    glance = (3 + metric.width * (0.1 + 0.05 * metric.prepared)) * _NARROWER
+    return rows * glance + verified * (exact_pair(metric) + 10) + 1000
 
 
 def assigns_nearest(metric: "Metric", rows: int, queries: int) -> bool:
@@ -169,11 +166,8 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
         return unpacked
     width = metric.frame_width
     level = search_levels(metric, rows, keep, True)[0]
-    scan = (
-        _SCAN_START
-        + (_SCAN_SET_UP + rows * pack_row(metric)) / reuses
-        + queries * scan_query(metric, rows, keep, level)
-    )
+    scan = _SCAN_START + (_SCAN_SET_UP + rows * pack_row(metric)) / reuses
+    scan += queries * scan_query(metric, rows, keep, level)
     scan += (padded(queries, TILE_ROWS) - queries) * rows * tile_pair(width, level)
     brute = unpacked if exact < scan or 3 * keep > rows else SCAN
     if algorithm != "auto" or metric.geometry == DOT or width > 32:
@@ -184,11 +178,8 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
         return TREE
     # Real rows often lie near a surface of fewer dimensions, where a tree does far better than on even ones.
     promising = build + queries * tree_query(metric, keep, 4 * keep + 200) < best / 2
-    return (
-        PROBE
-        if promising and build < best * (0.3 if width <= 9 else 0.15 if width <= 12 else 0.06) and brute == SCAN
-        else brute
-    )
+    stake = 0.3 if width <= 9 else 0.15 if width <= 12 else 0.06  # The share of the scan's time that a try may lose.
+    return PROBE if promising and build < best * stake and brute == SCAN else brute
 
 
 def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:

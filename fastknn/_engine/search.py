@@ -37,11 +37,8 @@ def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
     workspace = _plan.workspace_bytes(array.nbytes, on_disk) // (1 + converted)
     if path == _plan.SCAN and not whole.keeps and _plan.packs_in_cache(job.count, job.reducer.keep):
         workspace = min(workspace, _plan.BLOCK_BYTES // 2)
-    most = (
-        min(workspace // (metric.width * (8 if metric.name == "user" else array.itemsize)), _MOST_ROWS)
-        if converted
-        else _MOST_ROWS
-    )
+    row_bytes = metric.width * (8 if metric.name == "user" else array.itemsize)
+    most = min(workspace // row_bytes, _MOST_ROWS) if converted else _MOST_ROWS
     if path in _plan.UNPACKED:
         most = min(most, int(_plan.LONGEST_TASK / _plan.exact_pair(metric)))
     elif path != _plan.SCAN and (on_disk or metric.width > 16):
