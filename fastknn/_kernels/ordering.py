@@ -144,7 +144,7 @@ def orderer(paired: bool) -> Any:
             present = (1 << min(count - at, _PAIRS)) - 1
             early = bits(before(some_keys, some_ids, pivot_key, pivot_id)) & present
             compress(keys, front, some_keys, early)
-            compress(spare, back, some_keys, early ^ present)
+            compress(spare[:count], back, some_keys, early ^ present)
             if paired:
                 compress(ids, front, some_ids, early)
                 compress(spare, count + back, some_ids, early ^ present)

@@ -131,8 +131,8 @@ def split(tree: Tree, node: int, child: int, source: Points, target: Points) -> 
     for at in range(0, count, _STEP):
         left, right = _sides(guide, at, cut)
         rows = load(_Rows, source.rows, start + at, count - at)
-        compress(target.rows, left_at, rows, bits(left))
-        compress(target.rows, right_at, rows, bits(right))
+        compress(target.rows[: start + on_left], left_at, rows, bits(left))
+        compress(target.rows[:stop], right_at, rows, bits(right))
         left_at, right_at = left_at + popcount(bits(left)), right_at + popcount(bits(right))
     left_at, right_at = 0, on_left * width
     for column in range(width):
@@ -141,7 +141,7 @@ def split(tree: Tree, node: int, child: int, source: Points, target: Points) -> 
         for at in range(0, count, _STEP):
             left, right = _sides(guide, at, cut)
             some = load(_Points, values, column * count + at, count - at)
-            compress(moved, left_at, some, bits(left))
+            compress(moved[: on_left * width], left_at, some, bits(left))
             compress(moved, right_at, some, bits(right))
             left_at, right_at = left_at + popcount(bits(left)), right_at + popcount(bits(right))
             left_low = select(left, minimum(left_low, some), left_low)

@@ -1,7 +1,9 @@
 """The few operations that need a particular instruction. A new instruction set adds its entries here."""
 
+import functools
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
@@ -62,30 +64,62 @@ dot_int8 = _dot_product(INT8_DOT, 8)
 dot_int16 = _dot_product(INT16_DOT, 16)
 
 
+def _compress_by_mask(context: Any, builder: Any, span: Any, at: Any, part: Any, flags: Any) -> None:
+    """Compressing straight to memory is many times slower on Zen 4."""
+    mask = builder.bitcast(flags, ir.VectorType(ir.IntType(1), part.type.count))
+    packed = call(builder, f"llvm.x86.avx512.mask.compress.{suffix(part.type)}", part.type, part, part, mask)
+    write(context, builder, span, at, packed, builder.ctpop(builder.zext(flags, INDEX)))
+
+
+def _compress_by_lane(context: Any, builder: Any, span: Any, at: Any, part: Any, flags: Any) -> None:
+    discard = cgutils.alloca_once(builder, part.type.element)
+    for lane in range(part.type.count):
+        wanted = builder.trunc(builder.lshr(flags, flags.type(lane)), ir.IntType(1))
+        count = builder.zext(wanted, INDEX)
+        address = builder.select(wanted, pointer(context, builder, span, at, count), discard)
+        builder.store(builder.extract_element(part, LANE(lane)), address)
+        at = builder.add(at, count)
+
+
+@functools.cache
+def _compressing_orders(lanes: int) -> np.ndarray:
+    """Return, for each set of flags, the eight words of a register with those of the flagged lanes first."""
+    unwanted = ~np.arange(2**lanes)[:, np.newaxis] >> (np.arange(8) * lanes // 8) & 1
+    return np.argsort(unwanted, kind="stable").astype(np.uint8)
+
+
+def _compress_by_table(context: Any, builder: Any, span: Any, at: Any, part: Any, flags: Any) -> None:
+    words, order_type = ir.VectorType(LANE, 8), ir.VectorType(ir.IntType(8), 8)
+    orders = cgutils.create_constant_array(ir.IntType(8), bytearray(_compressing_orders(part.type.count)))
+    table = context.insert_unique_const(builder.module, f"orders_of_{part.type.count}", orders)
+    entry = builder.gep(builder.bitcast(table, order_type.as_pointer()), [builder.zext(flags, INDEX)])
+    order = builder.zext(builder.load(entry, align=1), words)
+    packed = builder.bitcast(call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(part, words), order), part.type)
+    fits = builder.icmp_signed("<=", builder.add(at, INDEX(part.type.count)), builder.extract_value(span, 1))
+    with builder.if_else(fits, likely=True) as (whole, last):
+        with whole:
+            write(context, builder, span, at, packed)
+        with last:
+            write(context, builder, span, at, packed, builder.ctpop(builder.zext(flags, INDEX)))
+
+
 @intrinsic
 def compress(typing_context: Any, span: Any, at: Any, vector: Any, chosen: Any) -> Any:
-    """Write the lanes whose bits are set in `chosen` side by side, and touch nothing after them."""
+    """Write the lanes whose bits are set in `chosen` side by side.
+
+    What follows them in the span, up to a whole vector from `at`, may be overwritten.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target, place, value, flags = values
-        if AVX512:  # Compressing straight to memory is many times slower on Zen 4.
-            step = min(vector.lanes, 512 // vector.element.bitwidth)
-            for first in range(0, vector.lanes, step):
-                part = shuffle(builder, value, value, range(first, first + step))
-                part_flags = builder.trunc(builder.lshr(flags, INDEX(first)), ir.IntType(step))
-                mask = builder.bitcast(part_flags, ir.VectorType(ir.IntType(1), step))
-                name = f"llvm.x86.avx512.mask.compress.{suffix(part.type)}"
-                count = builder.ctpop(builder.zext(part_flags, INDEX))
-                write(context, builder, target, place, call(builder, name, part.type, part, part, mask), count)
-                place = builder.add(place, count)
-        else:
-            discard = cgutils.alloca_once(builder, value.type.element)
-            for lane in range(vector.lanes):
-                count = builder.and_(builder.lshr(flags, INDEX(lane)), INDEX(1))
-                address = pointer(context, builder, target, place, count)
-                address = builder.select(builder.trunc(count, ir.IntType(1)), address, discard)
-                builder.store(builder.extract_element(value, LANE(lane)), address)
-                place = builder.add(place, count)
+        step = min(vector.lanes, 32 * LANES // vector.element.bitwidth)
+        by_table = "avx2" in FEATURES and step * vector.element.bitwidth == 256
+        compress_part = _compress_by_mask if AVX512 else _compress_by_table if by_table else _compress_by_lane
+        for first in range(0, vector.lanes, step):
+            part = shuffle(builder, value, value, range(first, first + step))
+            part_flags = builder.trunc(builder.lshr(flags, INDEX(first)), ir.IntType(step))
+            compress_part(context, builder, target, place, part, part_flags)
+            place = builder.add(place, builder.ctpop(builder.zext(part_flags, INDEX)))
         return context.get_dummy_value()
 
     return (types.none(span, types.int64, vector, types.int64), emit) if span.element == vector.element else None

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from ..._runtime.cpu import LANES
+from ..._runtime.cpu import AVX512, LANES
 from .span import HALF, INDEX, element_type, pointer
 
 LANE = ir.IntType(32)
@@ -263,17 +263,22 @@ def lowest_bit(typing_context: Any, value: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
 
 
-def first_lanes(builder: Any, count: Any, lanes: int) -> tuple[Any, Any]:
-    """Emit `count`, which is not negative, cut to `lanes`, and the mask of that many lanes."""
+def _first_lanes(builder: Any, count: Any, stored: Any) -> tuple[Any, Any]:
+    """Emit `count`, which is not negative, cut to a vector's lanes, and the mask of that many lanes."""
+    lanes = stored.count
     count = builder.select(builder.icmp_signed("<", count, INDEX(lanes)), count, INDEX(lanes))
-    mask = builder.trunc(builder.sub(builder.shl(INDEX(1), count), INDEX(1)), ir.IntType(lanes))
-    return count, builder.bitcast(mask, ir.VectorType(ir.IntType(1), lanes))
+    if AVX512:
+        mask = builder.trunc(builder.sub(builder.shl(INDEX(1), count), INDEX(1)), ir.IntType(lanes))
+        return count, builder.bitcast(mask, ir.VectorType(ir.IntType(1), lanes))
+    numbers = ir.VectorType(INDEX if stored.element in (INDEX, ir.DoubleType()) else LANE, lanes)
+    limit = builder.insert_element(numbers(None), builder.trunc(count, numbers.element), LANE(0))
+    return count, builder.icmp_signed("<", numbers(list(range(lanes))), shuffle(builder, limit, limit, [0] * lanes))
 
 
 def read(context: Any, builder: Any, vector: Vector, source: Any, span: Any, at: Any, count: Any = None) -> Any:
     """Emit a load from a span of `source`, converted to `vector`."""
     stored = ir.VectorType(context.get_value_type(source), vector.lanes)
-    count, mask = (INDEX(vector.lanes), None) if count is None else first_lanes(builder, count, vector.lanes)
+    count, mask = (INDEX(vector.lanes), None) if count is None else _first_lanes(builder, count, stored)
     address = builder.bitcast(pointer(context, builder, span, at, count), stored.as_pointer())
     if mask is None:
         value = builder.load(address, align=1)
@@ -284,12 +289,19 @@ def read(context: Any, builder: Any, vector: Vector, source: Any, span: Any, at:
 
 def write(context: Any, builder: Any, span: Any, at: Any, value: Any, count: Any = None) -> None:
     """Emit a store."""
-    count, mask = (INDEX(value.type.count), None) if count is None else first_lanes(builder, count, value.type.count)
+    lanes = INDEX(value.type.count)
+    count, mask = (lanes, None) if count is None else _first_lanes(builder, count, value.type)
     address = builder.bitcast(pointer(context, builder, span, at, count), value.type.as_pointer())
     if mask is None:
         builder.store(value, address, align=1)
-    else:
-        call(builder, f"llvm.masked.store.{suffix(value.type)}.p0", ir.VoidType(), value, address, LANE(1), mask)
+        return
+    # Without AVX-512 a masked store is slow, and takes some forty operations on Zen 3.
+    is_whole = cgutils.false_bit if AVX512 else builder.icmp_signed("==", count, lanes)
+    with builder.if_else(is_whole) as (whole, part):
+        with whole:
+            builder.store(value, address, align=1)
+        with part:
+            call(builder, f"llvm.masked.store.{suffix(value.type)}.p0", ir.VoidType(), value, address, LANE(1), mask)
 
 
 def optional_count(count: Any) -> Any:
