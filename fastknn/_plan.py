@@ -10,7 +10,7 @@ import numpy as np
 
 from ._kernels.glance import GLANCED
 from ._kernels.metrics import DOT, L2
-from ._kernels.pack import codes_per_word
+from ._kernels.pack import depth_of
 from ._kernels.simd import INT8_DOT, INT16_DOT
 from ._runtime.cpu import LANES, TILE_ROWS
 from ._runtime.memory import padded
@@ -28,6 +28,8 @@ _SCAN_START, _SCAN_SET_UP, _TREE_START, _TREE_SET_UP = 200_000, 300_000, 20_000,
 BLOCK_BYTES = 2**25  # Of a file, or of an array that has to be converted.
 SEEDING_PATIENCE = 100  # Screening passes' worth of exact work on close trials before a finer screen is taken.
 THREAD_START = 500_000
+CACHED_BYTES = 25_000 * LANES  # A third or so of the second-level cache, which tends to be larger with AVX-512.
+MOST_MENDED = 0.03  # The share of a matrix's entries that products may leave to the exact routine.
 _ROUND_SHARE = 30_000  # The least work for which a thread that is already spinning pays.
 _FORESIGHT = 4
 _TASK = 4_000_000
@@ -60,7 +62,7 @@ def exact_pair(metric: "Metric") -> float:
 
 
 def tile_pair(width: int, level: np.dtype) -> float:
-    return (0.13 + math.ceil(width / codes_per_word(level)) / (16 if level == FLOAT64 else 32)) * _NARROWER
+    return (0.13 + depth_of(width, level) / (16 if level == FLOAT64 else 32)) * _NARROWER
 
 
 def pack_row(metric: "Metric") -> float:
@@ -68,7 +70,7 @@ def pack_row(metric: "Metric") -> float:
 
 
 def packed_row_bytes(width: int, level: np.dtype) -> int:
-    return padded(width * level.itemsize, 4) + 16
+    return depth_of(width, level) * max(level.itemsize, 4) + 16
 
 
 def usable_levels(geometry: str | None, int8: bool = True, int16: bool = True, float64: bool = True) -> list[np.dtype]:
@@ -187,6 +189,16 @@ def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:
     if path in (TREE, PROBE):
         return share < 0.01
     return share < (0.1 if path == SCAN and queries < 64 else 0.8)
+
+
+def tries_products(rows: int, columns: int, width: int) -> bool:
+    """Return whether a matrix is worth the sample that shows if products, at half the work of differences, will do."""
+    return width >= 12 and min(rows, columns) >= 48 and rows * columns * width > 30_000_000 + 20_000 * width
+
+
+def silhouette_band(rows: int, cycles_each: float) -> int:
+    """Return the side of a block. The threads have no say, because it sets the order of the sums."""
+    return padded(int(min(max(rows / 8, (THREAD_START / cycles_each) ** 0.5, 96), 384)), 48)
 
 
 def inserts_top(rows: int, length: int, k: int, item_size: int) -> bool:

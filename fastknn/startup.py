@@ -28,7 +28,8 @@ def _metric_kernels(name: str, dtype: np.dtype) -> Iterator[Any]:
         return
     for precision in precisions:
         yield stage.stager(name if definition.prepare else None, False, dtype, precision)
-        yield matrix.tile_filler(definition.geometry, precision)
+        for by_products in {False, definition.geometry == L2}:
+            yield matrix.tile_filler(definition.geometry, precision, by_products)
         if name in glance.GLANCED:
             yield glance.glancer(name, dtype, precision)
     for level in _plan.usable_levels(definition.geometry):
@@ -51,7 +52,7 @@ def _shared_kernels() -> Iterator[Any]:
     yield stage.stager(None, False, _plan.FLOAT32, _plan.FLOAT32)
     yield from (
         family(precision)
-        for family in (matrix.exact_filler, matrix.mirrorer, rowwise.transposer)
+        for family in (matrix.exact_filler, matrix.mender, matrix.mirrorer, rowwise.transposer)
         for precision in _PRECISIONS
     )
     for level in _plan.usable_levels(L2):

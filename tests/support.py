@@ -180,6 +180,7 @@ class Plan(NamedTuple):
     assigns: bool = False  # Find one nearest row by Lloyd's assignment.
     mirrors: bool = False  # Meet each pair of a self-query once.
     one_call: bool = False  # Let small k-means skip the screens.
+    products: bool = False  # Fill Euclidean matrices by products, however many entries then need mending.
 
     def __str__(self):
         changed = [
@@ -219,6 +220,8 @@ class Plan(NamedTuple):
             ),
             "symmetry_pays": lambda *job: self.mirrors,
             "clusters_in_one_call": lambda *shape: self.one_call and _clusters_in_one_call(*shape),
+            "tries_products": lambda *shape: self.products,
+            "MOST_MENDED": 2,
             "LONGEST_TASK": self.longest_task,
         }
         with pytest.MonkeyPatch.context() as patch, limit_threads(self.threads):

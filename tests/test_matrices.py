@@ -13,13 +13,17 @@ from support import (
     any_dtype,
     assert_same,
     budgeted,
+    kinds,
     longest_tasks,
     make_rows,
     problems,
+    seeds,
     thread_counts,
 )
 
 import fastknn as fk
+from fastknn._engine.matrix import tiling_for
+from fastknn._metrics import Metric
 
 pytestmark = pytest.mark.kernel
 SCIPY_METRICS = sorted(scipy_distance._METRICS)
@@ -37,18 +41,18 @@ def sample(metric, count, seed, width=11):
 
 
 @pytest.mark.parametrize("variant", SCREENED_VARIANTS, ids=str)
-@given(data=st.data(), threads=thread_counts, longest_task=longest_tasks)
-def test_every_entry_is_accurate_for_any_thread_count(variant, data, threads, longest_task):
+@given(data=st.data(), threads=thread_counts, longest_task=longest_tasks, products=st.booleans())
+def test_every_entry_is_accurate_for_any_thread_count(variant, data, threads, longest_task, products):
     B, A, parameters = data.draw(problems(data.draw(any_dtype(variant)), 150, 100))
     A, B = (B, A) if data.draw(st.booleans()) else (A, B)
     calls = [fk.cdist, fk.pairwise_distances] if A.dtype == np.float32 else [fk.cdist]
-    with Plan(threads=threads, longest_task=longest_task).forced():
+    with Plan(threads=threads, longest_task=longest_task, products=products).forced():
         found = [call(A, B, variant.metric, **parameters) for call in calls]
     assert [each.dtype for each in found] == [np.float64, np.float32][: len(calls)]
     naive.assert_distances(found[0], A, B, variant.metric, **parameters, **as_scipy(variant.metric))
     if len(calls) == 2:
         naive.assert_distances(found[1], A, B, variant.metric, **parameters)
-    with Plan(threads=1).forced():
+    with Plan(threads=1, products=products).forced():
         assert_same([call(A, B, variant.metric, **parameters) for call in calls], found)
 
 
@@ -57,10 +61,11 @@ def test_every_entry_is_accurate_for_any_thread_count(variant, data, threads, lo
     data=st.data(),
     threads=thread_counts,
     longest_task=longest_tasks,
+    products=st.booleans(),
 )
-def test_rows_against_themselves(variant, data, threads, longest_task):
+def test_rows_against_themselves(variant, data, threads, longest_task, products):
     X, _, parameters = data.draw(problems(variant, 150))
-    with Plan(threads=threads, longest_task=longest_task).forced():
+    with Plan(threads=threads, longest_task=longest_task, products=products).forced():
         square, condensed = fk.cdist(X, X, variant.metric, **parameters), fk.pdist(X, variant.metric, **parameters)
     unfolded = scipy_distance.squareform(condensed)
     np.fill_diagonal(unfolded, square.diagonal())
@@ -68,17 +73,37 @@ def test_rows_against_themselves(variant, data, threads, longest_task):
         naive.assert_distances(found, X, X, variant.metric, **parameters, **as_scipy(variant.metric))
 
 
+@pytest.mark.parametrize("products", [False, True])
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("count", "width"), [(1301, 3), (901, 70)])
-def test_matrices_of_several_blocks(count, width, threads):
+def test_matrices_of_several_blocks(count, width, threads, products):
     X = R(0).normal(size=(count, width))
     expected = scipy_distance.pdist(X)
     square = scipy_distance.squareform(expected)
-    with Plan(threads=threads).forced():
+    with Plan(threads=threads, products=products).forced():
         np.testing.assert_allclose(fk.pdist(X), expected, rtol=1e-12)
         np.testing.assert_allclose(fk.pairwise_distances(X), square, rtol=1e-12)
         np.testing.assert_allclose(fk.cdist(X[:5], X), square[:5], rtol=1e-12)
         np.testing.assert_allclose(fk.cdist(X, X[:3]), square[:, :3], rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@given(kind=kinds, seed=seeds, width=st.sampled_from([12, 63, 64, 65, 200, 1000]), level=st.booleans())
+def test_products_are_accurate_however_much_cancels(metric, dtype, kind, seed, width, level):
+    """Pairs run from far apart to identical. Rows of one value round the same way at every step."""
+    A = make_rows(kind, seed, 70, 1 if level else width, dtype).repeat(width if level else 1, axis=1)
+    with np.errstate(under="ignore"):
+        B = (A * (1 - 0.7 ** np.arange(70))[:, np.newaxis]).astype(dtype)
+    with Plan(products=True).forced():
+        naive.assert_distances(fk.pairwise_distances(A, B, metric), A, B, metric)
+
+
+@pytest.mark.parametrize(("spread", "by_products"), [(1, True), (1e-3, False)])
+def test_products_are_taken_unless_clusters_are_tight(spread, by_products):
+    X = 1e4 + R(0).normal(size=(3, 64))[np.arange(1500) % 3] + spread * R(1).normal(size=(1500, 64))
+    tiling = tiling_for(Metric("euclidean", 64), X.astype("f4"), X.astype("f4"), np.dtype("f4"))
+    assert (len(tiling.centre) > 0) == by_products
 
 
 def test_an_odd_value_changes_no_bit_elsewhere_in_its_block():

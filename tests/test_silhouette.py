@@ -8,6 +8,8 @@ from sklearn import metrics as sklearn_metrics
 from support import Plan, R, assert_same, kinds, make_rows, seeds, sizes, thread_counts
 
 import fastknn as fk
+from fastknn import _plan
+from fastknn._runtime.threads import limit_threads, pairings
 
 
 @pytest.mark.kernel
@@ -25,12 +27,27 @@ def test_silhouettes_are_the_naive_ones_for_any_thread_count(metric, dtype, data
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("clusters", [2, 700])
-def test_clusters_that_span_several_blocks(metric, clusters):
-    X, labels = R(0).normal(size=(1700, 6)), R(1).integers(0, clusters, 1700).astype(str)
+@pytest.mark.parametrize(("count", "room"), [(1700, 2**25), (1500, 2**25), (1700, 1000)])
+def test_clusters_that_span_several_blocks(metric, clusters, count, room, monkeypatch):
+    monkeypatch.setattr(_plan, "BLOCK_BYTES", room)
+    X, labels = R(0).normal(size=(count, 16)), R(1).integers(0, clusters, count).astype(str)
     expected = sklearn_metrics.silhouette_samples(
-        cdist(X, X, metric) * ~np.eye(1700, dtype=bool), labels, metric="precomputed"
+        cdist(X, X, metric) * ~np.eye(count, dtype=bool), labels, metric="precomputed"
     )
-    np.testing.assert_allclose(fk.silhouette_samples(X, labels, metric=metric), expected, atol=1e-11)
+    with limit_threads(1):
+        found = fk.silhouette_samples(X, labels, metric=metric)
+    np.testing.assert_allclose(found, expected, atol=1e-11)
+    with limit_threads(3):
+        assert_same([fk.silhouette_samples(X, labels, metric=metric)], [found])
+
+
+@pytest.mark.parametrize("blocks", range(1, 10))
+def test_every_pair_of_blocks_meets_once_and_no_block_twice_at_a_time(blocks):
+    rounds = list(pairings(blocks))
+    assert sorted(tuple(sorted(pair)) for pairs in rounds for pair in pairs) == [
+        (one, other) for one in range(blocks) for other in range(one, blocks)
+    ]
+    assert all(len({block for pair in pairs for block in pair}) == 2 * len(pairs) for pairs in rounds[1:])
 
 
 @pytest.mark.parametrize("sample_size", [None, 50])

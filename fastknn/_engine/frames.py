@@ -9,7 +9,7 @@ import numpy as np
 from .. import _plan
 from .._inputs import kernel_dtype
 from .._kernels.metrics import DOT, L1
-from .._kernels.pack import FLOOR, Frame, Strips, codes_per_word, packer
+from .._kernels.pack import FLOOR, Frame, Strips, depth_of, packer
 from .._kernels.simd import INT8_BIAS
 from .._kernels.stage import stager
 from .._kernels.tile import PANEL
@@ -66,7 +66,7 @@ class Screen:
         width, products = metric.frame_width, metric.geometry == DOT
         self.level, self.scale = level, survey.scale
         self.precision = _plan.FLOAT64 if level == _plan.FLOAT64 else survey.precision
-        self.depth = -(-width // codes_per_word(level))
+        self.depth = depth_of(width, level)
         self.bias = INT8_BIAS if level == _plan.INT8 else 0
         slack = (width + 16) * 2.0**-23
         uncentred = level == _plan.FLOAT64 or (level == self.precision and as_stored)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from .. import _plan
-from .._kernels.matrix import add_by_cluster
+from .._kernels.silhouette import add_columns, add_rows
 from .._metrics import Metric
 from .._runtime import threads
 from .._runtime.progress import Progress
-from .matrix import entry_cost, fill_block, is_tiled
+from .matrix import Tiling, entry_cost, fill_block, tiling_for
 
-_BAND, _STRETCH = 192, 576  # Fixed, so that the order of the sums does not depend on the threads.
 # The power of the rows' scale that each distance grows with.
 _DEGREES = dict.fromkeys(("euclidean", "manhattan", "chebyshev", "minkowski"), 1) | {
     "sqeuclidean": 2,
@@ -28,39 +27,54 @@ def _bring_into_range(metric: Metric, rows: np.ndarray) -> None:
             np.ldexp(rows, most * (exponent > 0) - exponent, out=rows)
 
 
-def _distances(metric: Any, left: np.ndarray, right: np.ndarray, tiled: bool, room: np.ndarray) -> np.ndarray:
-    block = room[: len(left) * len(right)].reshape(len(left), len(right))
-    if metric.compiled:
-        fill_block(metric, left, right, (block, len(right), 1, 0), tiled, upper=False)
-    else:
-        block[:] = [metric.measure_in_python(row, right) for row in left]
+def _distances(metric: Any, left: np.ndarray, right: np.ndarray, tiling: Tiling | None) -> np.ndarray:
+    if not metric.compiled:
+        return np.array([metric.measure_in_python(row, right) for row in left], np.float64)
+    block = np.empty((len(left), len(right)))
+    fill_block(metric, left, right, (block, len(right), 1, 0), tiling, upper=False)
     return block
 
 
 def mean_distances(metric: Metric, array: np.ndarray, codes: np.ndarray, progress: bool) -> np.ndarray:
     """Return, for each row, the mean distance to the rest of its cluster and that to the nearest other cluster."""
     count, order, sizes = len(array), np.argsort(codes, kind="stable"), np.bincount(codes)
-    grouped, codes, starts = array[order], codes[order], np.append(0, np.cumsum(sizes))
+    grouped, codes, starts = array[order], codes[order].astype(np.int64), np.append(0, np.cumsum(sizes))
     _bring_into_range(metric, grouped)
-    tiled, means = is_tiled(metric, count, count, _plan.FLOAT64), np.empty((2, count))
+    tiling, means = tiling_for(metric, grouped, grouped, _plan.FLOAT64), np.empty((2, count))
+    each = entry_cost(metric, _plan.FLOAT64, tiling)
+    helpers = _plan.threads_for(count * count * each) if metric.compiled else 1
+    bands = threads.slices(count, _plan.silhouette_band(count, each))
+
+    def add_block(band: slice, part: slice, band_sums: np.ndarray, part_sums: np.ndarray | None = None) -> None:
+        block = _distances(metric, grouped[band], grouped[part], tiling)
+        if band == part:
+            np.fill_diagonal(block, 0.0)
+        elif part_sums is not None:
+            add_columns(block, np.empty(block.shape[1]), band.start, codes, starts, part_sums)
+            bar.advance(block.size)
+        add_rows(block, block.shape[1], part.start, codes, starts, band_sums)
+        bar.advance(block.size)
+
+    def take_means(band: slice, sums: np.ndarray) -> None:
+        own = np.arange(len(sums)), codes[band]
+        with np.errstate(invalid="ignore"):
+            means[0, order[band]] = sums[own] / (sizes[codes[band]] - 1)
+        sums[own] = np.inf
+        means[1, order[band]] = np.divide(sums, sizes, out=sums).min(axis=1)
 
     def reduce_band(band: slice) -> None:
-        rows = np.arange(band.stop - band.start)
-        sums, room = np.zeros((len(rows), len(sizes))), np.empty(_BAND * _STRETCH)
-        for part in threads.slices(count, _STRETCH):
-            block = _distances(metric, grouped[band], grouped[part], tiled, room)
-            if part.start <= band.start < part.stop:
-                block[rows, rows + band.start - part.start] = 0.0
-            first, columns = codes[part.start], part.stop - part.start
-            edges = (starts[first : codes[part.stop - 1] + 2] - part.start).clip(0, columns)
-            add_by_cluster(block, columns, edges, sums, first, len(sizes))
-        with np.errstate(invalid="ignore"):
-            means[0, order[band]] = sums[rows, codes[band]] / (sizes[codes[band]] - 1)
-        sums[rows, codes[band]] = np.inf
-        means[1, order[band]] = (sums / sizes).min(axis=1)
-        bar.advance(len(rows) * count)
+        sums = np.zeros((band.stop - band.start, len(sizes)))
+        for part in bands:
+            add_block(band, part, sums)
+        take_means(band, sums)
 
-    helpers = _plan.threads_for(count * count * entry_cost(metric, _plan.FLOAT64, tiled)) if metric.compiled else 1
     with Progress(progress, count * count, "silhouette") as bar:
-        threads.run(reduce_band, threads.slices(count, _BAND), helpers)
+        if metric.name == "user" or 8 * count * len(sizes) > _plan.BLOCK_BYTES:
+            threads.run(reduce_band, bands, helpers)
+            return means
+        sums = np.zeros((count, len(sizes)))  # With every row's sums at hand, one block serves both of its sides.
+        for pairs in threads.pairings(len(bands)):
+            meetings = [(bands[one], bands[other]) for one, other in pairs]
+            threads.run(lambda both: add_block(both[0], both[1], sums[both[0]], sums[both[1]]), meetings, helpers)
+    take_means(slice(0, count), sums)
     return means

@@ -1,7 +1,7 @@
 """A self-query that meets each pair of rows once, and tells both of them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .. import _plan
@@ -18,14 +18,6 @@ from .piece import Piece
 
 _CHUNK = 8 * PANEL
 _PATIENCE = _TRIAL = 8
-
-
-def _rounds(blocks: int) -> Iterator[list[tuple[int, int]]]:
-    """Yield every block with itself, then a round-robin: no block is in two pairs of one round. `blocks` is even."""
-    yield [(block, block) for block in range(blocks)]
-    others = blocks - 1
-    for turn in range(others):
-        yield [(turn, others), *(((turn + step) % others, (turn - step) % others) for step in range(1, blocks // 2))]
 
 
 def _meeting(job: Job, piece: Piece, screen: Screen, data: Strips, size: int) -> Callable[[slice, slice, bool], float]:
@@ -84,9 +76,9 @@ def search(job: Job, piece: Piece, screen: Screen, data: Strips, helpers: int) -
         met.append(pairs := (singles.stop - singles.start) * (lanes.stop - lanes.start) * (1 + (singles != lanes)))
         job.progress.advance(pairs)
 
-    for pairs in _rounds(blocks):
+    for pairs in threads.pairings(len(spans)):
         if pays:
-            threads.run(meet, [pair for pair in pairs if max(pair) < len(spans)], helpers)
+            threads.run(meet, pairs, helpers)
     if not pays:
         job.reducer.counts.fill(0)
         job.progress.advance(-sum(met))

@@ -15,6 +15,7 @@ from .exact import Rows
 from .simd import (
     F32,
     I32,
+    INT8_DOT,
     Bytes,
     F32s,
     F64s,
@@ -39,7 +40,9 @@ from .simd import (
 FLOOR = 2.0**-60  # No error is less: it covers whatever underflows.
 WILD = 2.0**50  # A longer row could overflow a tile, so it is never screened out.
 CODE_ROUNDING = 2.0**-20  # What float32 loses in a distance from codes, as a share of the squared lengths.
-_INT16_LENGTH = 46000  # Two rows of codes no longer than this have a product that fits 32 bits.
+# Two lists of codes no longer than these have a product that fits 32 bits, and 16.
+_WHOLE_LENGTH, _HALF_LENGTH = 46000, 181
+HALVED_RUN = 16  # The words that a `halved` dot product sums before its halves are widened.
 
 
 class Frame(NamedTuple):
@@ -61,7 +64,7 @@ class Strips(NamedTuple):
     step: F32s  # What one unit of a code stands for.
     norm: F32s  # For DOT, at least the row's length; for codes, just under its square; else 0.
     error: F32s  # Infinite for a wild row, NaN for padding.
-    offset: I32s  # Cancels the bias of the other side's codes.
+    offset: I32s  # Cancels the bias of the other side's codes. If `halved`, each later run starts with its own.
 
 
 class Packer(NamedTuple):
@@ -85,12 +88,38 @@ def codes_per_word(level: np.dtype) -> int:
     return 4 // level.itemsize if level.kind == "i" else 1
 
 
+def is_halved(level: np.dtype) -> bool:
+    return level.itemsize == 1 and INT8_DOT.halved
+
+
+def depth_of(width: int, level: np.dtype) -> int:
+    words = -(-width // codes_per_word(level))
+    return words + (words - 1) // HALVED_RUN * is_halved(level)
+
+
+@inline
+def _longest_half(Reals: Any, staged: Any, width: int) -> Any:
+    """Return the greatest length of the columns whose products share 16 bits."""
+    longest = splat(Reals, 0.0)
+    for first in range(0, width, 4 * HALVED_RUN):
+        low = high = splat(Reals, 0.0)
+        for column in range(first, min(first + 4 * HALVED_RUN, width)):
+            value = load(Reals, staged, column * LANES)
+            if column & 2:
+                high = fma(value, value, high)
+            else:
+                low = fma(value, value, low)
+        longest = maximum(longest, maximum(low, high))
+    return sqrt(longest)
+
+
 @variants
 def packer(level: np.dtype, precision: np.dtype) -> Any:
     Real, Reals, coded = element_type(precision), vector_type(precision), level.kind == "i"
     Word = int32 if coded else element_type(level)
     per_word, code_bits = codes_per_word(level), 8 * min(level.itemsize, 2)
-    largest_code, code_mask = 2 ** (code_bits - 1) - 1, 2**code_bits - 1
+    largest_code, code_mask = INT8_DOT.largest if level.itemsize == 1 else 2**15 - 1, 2**code_bits - 1
+    halved, run = is_halved(level), HALVED_RUN if is_halved(level) else 2**30
 
     def pack(job: Packer, chosen: I32s, first: int, stop: int, out: Strips, bias: int, other_bias: int) -> int:
         """Fill `out` from rows `first:stop`, as `stage` counts them, and return how many are wild."""
@@ -110,28 +139,44 @@ def packer(level: np.dtype, precision: np.dtype) -> Any:
             error = length * frame.rounding
             step, norm = splat(F32, 1.0), splat(F32, 0.0)
             if coded:
-                needed = maximum(largest * (1.0 / largest_code), length * (1.0 / (_INT16_LENGTH - math.sqrt(width))))
+                if halved:  # Rounding lengthens codes by at most half the root of their number.
+                    needed = _longest_half(Reals, staged, width) * (1.0 / (_HALF_LENGTH - math.sqrt(HALVED_RUN)))
+                else:
+                    needed = length * (1.0 / (_WHOLE_LENGTH - math.sqrt(width)))
+                needed = maximum(needed, largest * (1.0 / largest_code))
                 step = convert(select(tame, maximum(needed, FLOOR), FLOOR), float32)
                 exact_step = convert(step, Real)
                 inverse = 1.0 / exact_step
-                residuals, code_squares, code_sum = splat(Reals, 0.0), splat(I32, 0), splat(I32, 0)
-                for word_number in range(out.depth):
-                    word = splat(I32, 0)
-                    for place in range(per_word):
-                        column = word_number * per_word + place
-                        if column < width:
-                            value = select(tame, load(Reals, staged, column * LANES), 0.0)
-                            rounded = rint(value * inverse)
-                            residual = fma(-rounded, exact_step, value)
-                            residuals = fma(residual, residual, residuals)
-                            code = convert(rounded, int32)
-                            code_squares += code * code
-                            code_sum += code
-                            word |= (code & code_mask) << (place * code_bits)
-                    store(words, word_number * LANES, word ^ (bias * 0x01010101))
+                residuals, code_squares, column = splat(Reals, 0.0), splat(I32, 0), 0
+                for run_start in range(0, out.depth, run + 1):
+                    low_sum = high_sum = splat(I32, 0)
+                    for word_number in range(run_start, min(run_start + run, out.depth)):
+                        word = splat(I32, 0)
+                        for place in range(per_word):
+                            code = splat(I32, 0)
+                            if column < width:
+                                value = select(tame, load(Reals, staged, column * LANES), 0.0)
+                                rounded = rint(value * inverse)
+                                residual = fma(-rounded, exact_step, value)
+                                residuals = fma(residual, residual, residuals)
+                                code = convert(rounded, int32)
+                                code_squares += code * code
+                            if halved and place >= 2:
+                                high_sum += code
+                            else:
+                                low_sum += code
+                            word |= ((code + bias) & code_mask) << (place * code_bits)
+                            column += 1
+                        store(words, word_number * LANES, word)
+                    offset = low_sum * -other_bias
+                    if halved:
+                        offset = (offset & 0xFFFF) | (high_sum * -other_bias << 16)
+                    if run_start:
+                        store(words, (run_start - 1) * LANES, offset)
+                    else:
+                        store(out.offset, start, offset)
                 error += sqrt(residuals)
                 norm = convert(code_squares, float32) * step * step * (1.0 - CODE_ROUNDING)
-                store(out.offset, start, code_sum * -other_bias)
             else:
                 for column in range(width):
                     store(words, column * LANES, select(tame, load(Reals, staged, column * LANES), 0.0))

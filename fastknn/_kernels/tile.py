@@ -9,7 +9,7 @@ from numba import float32, int32
 from .._runtime.compiler import inline
 from .._runtime.cpu import LANES, TILE_COLUMNS, TILE_ROWS
 from .metrics import DOT, L1, L2, MAX
-from .pack import CODE_ROUNDING, Strips
+from .pack import CODE_ROUNDING, HALVED_RUN, Strips, is_halved
 from .simd import (
     F32,
     cellwise,
@@ -49,6 +49,12 @@ _CODE_STEPS = {
     2: inline(lambda sums, a, b: dot_int16(sums, a, b)),
 }
 add = inline(lambda a, b: a + b)
+_add_halves = inline(lambda sums, halves: dot_int16(sums, halves, 0x10001))
+
+
+@inline
+def _first_word(single: int, depth: int) -> int:
+    return (single & -LANES) * depth + (single & (LANES - 1))
 
 
 def tile_rows(level: np.dtype) -> int:
@@ -56,15 +62,15 @@ def tile_rows(level: np.dtype) -> int:
 
 
 @functools.cache
-def accumulator(geometry: str, level: np.dtype) -> tuple[Any, Any]:
-    """Return a level's tile type, and the helper that adds columns `first:stop` to such a tile."""
+def accumulator(geometry: str, level: np.dtype, rows: int, columns: int) -> tuple[Any, Any]:
+    """Return a tile type, and the helper that adds the data's columns `first:stop` to such a tile."""
     coded = level.kind == "i"
     step = _CODE_STEPS[level.itemsize] if coded else STEPS[geometry]
-    Sums = tile_type(vector_type("int32" if coded else level), tile_rows(level), TILE_COLUMNS)
+    Sums = tile_type(vector_type("int32" if coded else level), rows, columns)
 
     @inline
     def accumulate(sums: Any, singles: Any, single: int, panel: Any, depth: int, first: int, stop: int) -> Any:
-        start = (single & -LANES) * depth + (single & (LANES - 1))
+        start = _first_word(single, depth)
         for at in range(first * LANES, stop * LANES, LANES):
             sums = cellwise(step, sums, load_row(Sums, panel, at, depth * LANES), singles[start + at :])
         return sums
@@ -82,8 +88,8 @@ class Screen(NamedTuple):
 @functools.cache
 def screen(geometry: str, level: np.dtype) -> Screen:
     coded, products, squared = level.kind == "i", geometry == DOT, geometry == L2
-    Word = int32 if coded else element_type(level)
-    Sums, accumulate = accumulator(geometry, level)
+    Word, halved = int32 if coded else element_type(level), is_halved(level)
+    Sums, accumulate = accumulator(geometry, level, tile_rows(level), TILE_COLUMNS)
 
     @inline
     def decode(sums: Any, step: Any, norm: Any, single_step: Any, single_norm: Any) -> Any:
@@ -98,8 +104,15 @@ def screen(geometry: str, level: np.dtype) -> Screen:
         sums = fill(Sums, 0)
         if coded:
             sums = cellwise(add, sums, singles.offset[single:])
-        panel = view(lanes.words, Word)[first * lanes.depth :]
-        sums = accumulate(sums, view(singles.words, Word), single, panel, lanes.depth, 0, lanes.depth)
+        depth, words = lanes.depth, view(singles.words, Word)
+        panel = view(lanes.words, Word)[first * depth :]
+        sums = accumulate(sums, words, single, panel, depth, 0, min(depth, HALVED_RUN) if halved else depth)
+        if halved:
+            sums = cellwise(_add_halves, fill(Sums, 0), sums)
+            for at in range(HALVED_RUN, depth, HALVED_RUN + 1):
+                halves = cellwise(add, fill(Sums, 0), words[_first_word(single, depth) + at * LANES :])
+                halves = accumulate(halves, words, single, panel, depth, at + 1, min(at + 1 + HALVED_RUN, depth))
+                sums = cellwise(_add_halves, sums, halves)
         steps, norms = load_row(PanelFacts, lanes.step, first, LANES), load_row(PanelFacts, lanes.norm, first, LANES)
         return cellwise(decode, sums, steps, norms, singles.step[single:], singles.norm[single:])
 

@@ -127,3 +127,12 @@ def run(work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> Non
 def slices(stop: int, step: int, start: int = 0) -> list[slice]:
     """Cut `range(start, stop)` into pieces of `step`."""
     return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+def pairings(blocks: int) -> Iterator[list[tuple[int, int]]]:
+    """Pair each block with itself, then with every other, in rounds where no block appears twice."""
+    yield [(block, block) for block in range(blocks)]
+    circle = (blocks - 1) | 1  # With an even number of blocks, the last stands outside it.
+    for turn in range(circle if blocks > 1 else 0):
+        pairs = [((turn + step) % circle, (turn - step) % circle) for step in range(1, circle // 2 + 1)]
+        yield pairs + [(turn, circle)] * (circle < blocks)

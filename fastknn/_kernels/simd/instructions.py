@@ -21,6 +21,8 @@ class _Dot(NamedTuple):
     lanes: int
     accumulates: bool = True
     bias: int = 0  # What must be added to the first operand's integers, where it takes them unsigned.
+    largest: int = 127  # Of int8 codes.
+    halved: bool = False  # Each half of a lane holds a sum of its own, in 16 bits.
 
 
 def _best(*options: _Dot) -> Any:
@@ -30,6 +32,9 @@ def _best(*options: _Dot) -> Any:
 INT8_DOT = _best(
     _Dot("llvm.x86.avx512.vpdpbusd.512", {"avx512vnni"}, 16, bias=128),
     _Dot("llvm.x86.avx512.vpdpbusd.256", {"avxvnni"}, 8, bias=128),
+    # These saturate, but 2 * (90 + 90) * 90 fits 16 bits.
+    _Dot("llvm.x86.avx512.pmaddubs.w.512", {"avx512bw"}, 16, accumulates=False, bias=90, largest=90, halved=True),
+    _Dot("llvm.x86.avx2.pmadd.ub.sw", {"avx2"}, 8, accumulates=False, bias=90, largest=90, halved=True),
     _Dot("llvm.aarch64.neon.sdot.v4i32.v16i8", {"dotprod"}, 4),
 )
 INT16_DOT = _best(
@@ -52,7 +57,9 @@ def _dot_product(dot: _Dot, code_bits: int) -> Any:
                 if dot.accumulates:
                     parts.append(call(builder, dot.name, total.type, total, *factors))
                 else:
-                    parts.append(builder.add(total, call(builder, dot.name, total.type, *factors)))
+                    held = ir.VectorType(ir.IntType(16), 2 * dot.lanes) if dot.halved else total.type
+                    added = builder.add(builder.bitcast(total, held), call(builder, dot.name, held, *factors))
+                    parts.append(builder.bitcast(added, total.type))
             return shuffle(builder, parts[0], parts[-1], range(LANES))
 
         return sums(sums, words, word), emit
@@ -94,7 +101,9 @@ def _compress_by_table(context: Any, builder: Any, span: Any, at: Any, part: Any
     table = context.insert_unique_const(builder.module, f"orders_of_{part.type.count}", orders)
     entry = builder.gep(builder.bitcast(table, order_type.as_pointer()), [builder.zext(flags, INDEX)])
     order = builder.zext(builder.load(entry, align=1), words)
-    packed = builder.bitcast(call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(part, words), order), part.type)
+    packed = builder.bitcast(
+        call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(part, words), order), part.type
+    )
     fits = builder.icmp_signed("<=", builder.add(at, INDEX(part.type.count)), builder.extract_value(span, 1))
     with builder.if_else(fits, likely=True) as (whole, last):
         with whole:
