@@ -32,6 +32,7 @@ from .simd import (
 
 LAST_KEY = 2**63 - 1
 _RANKED = 2 * LANES  # Up to this many keys, comparing all pairs beats any method that branches.
+_COUNTED = 32  # The same, for finding the k-th alone.
 _PAIRS = 8
 _Pairs = vector_type("int64", _PAIRS)
 _DEPTH = 256
@@ -70,17 +71,22 @@ def lanes_below(count: int) -> int:
 
 @variants
 def kth_bounder(dtype: np.dtype) -> Any:
-    Key, Keys, Few, largest = element_type(dtype), vector_type(dtype), vector_type(dtype, _RANKED), np.iinfo(dtype).max
+    Key, Keys, largest = element_type(dtype), vector_type(dtype), np.iinfo(dtype).max
+    Pair = vector_type(dtype, 2 * LANES)
 
     def kth_bound(array: Bytes, k: int) -> int:
         """Return a key that at least `k` keys do not exceed, and few more unless they tie."""
         keys = view(array, Key)
         count = len(keys)
-        if count <= _RANKED:
-            few, at_most = load(Few, keys, 0, count), splat(Few, 0)
-            for at in range(count):
-                at_most = select(few >= keys[at], at_most + 1, at_most)
-            return lane_min(select((at_most >= k) & (lane_numbers(Few) < count), few, largest))
+        if count <= _COUNTED:
+            least = splat(Pair, largest)
+            for first in range(0, count, 2 * LANES):
+                some, larger = load(Pair, keys, first, count - first), splat(Pair, 0)
+                for at in range(count):
+                    larger = select(keys[at] > some, larger + 1, larger)
+                enough = (larger <= count - k) & (lane_numbers(Pair) < count - first)
+                least = minimum(least, select(enough, some, largest))
+            return lane_min(least)
         whole = count & -LANES
         last = load(Keys, keys, count - LANES)
         lows = highs = last

@@ -20,6 +20,7 @@ from .simd import (
     lane_numbers,
     load,
     load_rows,
+    maximum,
     minimum,
     popcount,
     prefetch,
@@ -35,7 +36,7 @@ from .simd import (
 
 MOST_INSERTED = 32
 _BLOCK = 2**15  # Values that stay in the cache between two passes.
-_STRIDE = 4 * LANES
+_STRIDE = 64
 _BYTES_AHEAD = 2048
 _SQUARE, _HELD = LANES * LANES, MOST_INSERTED * LANES
 
@@ -51,28 +52,35 @@ def capacity_for(k: int) -> int:
 
 
 @functools.cache
-def _keying(dtype: np.dtype) -> tuple[Any, Any, np.dtype, Any]:
+def _keying(dtype: np.dtype) -> tuple[Any, Any, np.dtype, Any, Any]:
     """Return the types to read values as and to copy them as, the dtype of their keys, and what makes those."""
     key_dtype, floating = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32), dtype.kind == "f"
     last_key, magnitude_bits = 2 ** (8 * key_dtype.itemsize - 1) - 1, 2 ** (8 * dtype.itemsize - 1) - 1
     infinity = int(np.array(np.inf, dtype).view(f"i{dtype.itemsize}")) if floating else 0
+    Keys, sign_place = vector_type(key_dtype), 8 * key_dtype.itemsize - 1
     unsigned_shift = -last_key - 1 if dtype.kind == "u" and dtype.itemsize >= 4 else 0
 
     @inline
     def keys_of(raw: Any, flip: int) -> Any:
         """Keys ascend from the best value to the worst, then NaN; `flip` is -1 for the largest first."""
         if floating:
-            magnitude = raw & magnitude_bits
-            return select(magnitude > infinity, last_key, select((raw ^ flip) < 0, -magnitude, magnitude))
+            magnitude, sign = raw & magnitude_bits, (raw ^ flip) >> sign_place
+            # A `select` for NaN would become a masked store, which is slow on AVX2.
+            return maximum((magnitude ^ sign) - sign, (infinity - magnitude >> sign_place) ^ ~last_key)
         return raw ^ (unsigned_shift ^ flip)
 
+    @inline
+    def below_keys(raw: Any, flip: int) -> Any:
+        """Return, more cheaply, numbers that do not exceed the keys."""
+        return raw ^ select(raw < 0, magnitude_bits ^ flip, splat(Keys, flip)) if floating else keys_of(raw, flip)
+
     Value = element_type(f"i{dtype.itemsize}")
-    return Value if floating else element_type(dtype), Value, key_dtype, keys_of
+    return Value if floating else element_type(dtype), Value, key_dtype, keys_of, below_keys
 
 
 @variants
 def inserter(dtype: np.dtype) -> Any:
-    Raw, Value, key_dtype, keys_of = _keying(dtype)
+    Raw, Value, key_dtype, keys_of, _ = _keying(dtype)
     Key, Keys = element_type(key_dtype), vector_type(key_dtype)
 
     def insert_top(array: Bytes, length: int, k: int, largest: bool, values: Bytes, indices: I64s) -> None:
@@ -112,14 +120,14 @@ def inserter(dtype: np.dtype) -> Any:
 @variants
 def selector(dtype: np.dtype, paired: bool) -> Any:
     """Unless `paired`, a key and a position take 32 bits each and are ordered as one number."""
-    Raw, Value, key_dtype, keys_of = _keying(dtype)
+    Raw, Value, key_dtype, keys_of, below_keys = _keying(dtype)
     Key, Keys, kth_bound, order = (
         element_type(key_dtype),
         vector_type(key_dtype),
         kth_bounder(key_dtype),
         orderer(paired),
     )
-    last_key, ahead = np.iinfo(key_dtype).max, _BYTES_AHEAD // dtype.itemsize
+    last_key, ahead, line = np.iinfo(key_dtype).max, _BYTES_AHEAD // dtype.itemsize, 64 // dtype.itemsize
 
     @inline
     def bound_from_minima(block: Any, minima: Any, k: int, flip: int) -> int:
@@ -157,9 +165,10 @@ def selector(dtype: np.dtype, paired: bool) -> Any:
                 for start in range(0, len(block), _STRIDE):
                     if start + _STRIDE <= len(block):
                         least = splat(Keys, last_key)
-                        for at in range(0, _STRIDE, LANES):
+                        for at in range(0, _STRIDE, line):
                             prefetch(block, start + at + ahead)
-                            least = minimum(least, keys_of(load(Keys, block, start + at), flip))
+                        for at in range(0, _STRIDE, LANES):
+                            least = minimum(least, below_keys(load(Keys, block, start + at), flip))
                         if not bits(least <= bound):
                             continue
                     for at in range(start, min(start + _STRIDE, len(block)), LANES):

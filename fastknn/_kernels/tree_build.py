@@ -6,13 +6,12 @@ the rows of every leaf ascend.
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import int64, uint8
 
 from .._runtime.compiler import inline, invoke, kernel
 from .._runtime.cpu import LANES
 from .exact import Rows
-from .ordering import key_of, value_of
+from .ordering import key_of, lanes_below, value_of
 from .rowwise import same_bytes
 from .simd import (
     F64,
@@ -104,10 +103,33 @@ def _choose_cut(column: Any, low: float, high: float) -> float:
 
 
 @inline
-def _sides(guide: Any, at: int, cut: float) -> Any:
-    present = lane_numbers(_Points) < len(guide) - at
-    left = (load(_Points, guide, at, len(guide) - at) < cut) & present
-    return left, present ^ left
+def _goes_left(guide: Any, at: int, cut: float) -> int:
+    return bits(load(_Points, guide, at) < cut)
+
+
+@inline
+def _divide(Kind: Any, values: Any, guide: Any, cut: float, left: Any, right: Any) -> None:
+    """Move each value to the side of the cut where its guide lies."""
+    whole, on_left = len(guide) & -_STEP, 0
+    for at in range(0, whole, _STEP):
+        some, flags = load(Kind, values, at), _goes_left(guide, at, cut)
+        compress(left, on_left, some, flags)
+        compress(right, at - on_left, some, flags ^ lanes_below(_STEP))
+        on_left += popcount(flags)
+    for at in range(whole, len(guide)):
+        goes_left = guide[at] < cut
+        (left if goes_left else right)[on_left if goes_left else at - on_left] = values[at]
+        on_left += goes_left
+
+
+@inline
+def _enclose(values: Any, box: Any, column: int) -> None:
+    lows = highs = splat(_Points, values[0])
+    for at in range(0, len(values) - _STEP, _STEP):
+        lows, highs = minimum(lows, load(_Points, values, at)), maximum(highs, load(_Points, values, at))
+    last = load(_Points, values, max(len(values) - _STEP, 0), len(values))
+    last = select(lane_numbers(_Points) < len(values), last, lows)
+    box[column], box[len(box) // 2 + column] = lane_min(minimum(lows, last)), lane_max(maximum(highs, last))
 
 
 @kernel
@@ -125,32 +147,17 @@ def split(tree: Tree, node: int, child: int, source: Points, target: Points) -> 
     guide = values[axis * count : (axis + 1) * count]
     cut = _choose_cut(guide, box[axis], box[width + axis])
     on_left = 0
-    for at in range(0, count, _STEP):
-        on_left += popcount(bits(_sides(guide, at, cut)[0]))
-    left_at, right_at = start, start + on_left
-    for at in range(0, count, _STEP):
-        left, right = _sides(guide, at, cut)
-        rows = load(_Rows, source.rows, start + at, count - at)
-        compress(target.rows[: start + on_left], left_at, rows, bits(left))
-        compress(target.rows[:stop], right_at, rows, bits(right))
-        left_at, right_at = left_at + popcount(bits(left)), right_at + popcount(bits(right))
-    left_at, right_at = 0, on_left * width
+    for at in range(0, count & -_STEP, _STEP):
+        on_left += popcount(_goes_left(guide, at, cut))
+    for at in range(count & -_STEP, count):
+        on_left += guide[at] < cut
+    middle, on_right = start + on_left, count - on_left
+    _divide(_Rows, source.rows[start:stop], guide, cut, target.rows[start:middle], target.rows[middle:stop])
     for column in range(width):
-        left_low = right_low = splat(_Points, np.inf)
-        left_high = right_high = splat(_Points, -np.inf)
-        for at in range(0, count, _STEP):
-            left, right = _sides(guide, at, cut)
-            some = load(_Points, values, column * count + at, count - at)
-            compress(moved[: on_left * width], left_at, some, bits(left))
-            compress(moved, right_at, some, bits(right))
-            left_at, right_at = left_at + popcount(bits(left)), right_at + popcount(bits(right))
-            left_low = select(left, minimum(left_low, some), left_low)
-            left_high = select(left, maximum(left_high, some), left_high)
-            right_low = select(right, minimum(right_low, some), right_low)
-            right_high = select(right, maximum(right_high, some), right_high)
-        left_box, right_box = box_of(tree, child), box_of(tree, child + 1)
-        left_box[column], left_box[width + column] = lane_min(left_low), lane_max(left_high)
-        right_box[column], right_box[width + column] = lane_min(right_low), lane_max(right_high)
+        left, right = moved[column * on_left : on_left * width], moved[on_left * width + column * on_right :]
+        _divide(_Points, values[column * count :], guide, cut, left, right)
+        _enclose(left[:on_left], box_of(tree, child), column)
+        _enclose(right[:on_right], box_of(tree, child + 1), column)
     fields(tree, node)[CHILD], fields(tree, node)[AXIS], tree.cuts[node] = child, axis, cut
     fields(tree, child)[START], fields(tree, child)[STOP] = start, start + on_left
     fields(tree, child + 1)[START], fields(tree, child + 1)[STOP] = start + on_left, stop
