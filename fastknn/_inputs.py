@@ -1,5 +1,6 @@
 """The one place where what users hold becomes an array, and where it is refused."""
 
+import functools
 import mmap
 import numbers
 import operator
@@ -12,7 +13,7 @@ from . import _plan
 from ._kernels.rowwise import non_finite_finder, transposer
 from ._runtime.threads import run, slices
 
-_CHECKED_BYTES = 2**24
+_CHECKED_BYTES = 2**22
 _SMALL_FRAME = _SMALL_COPY = 2**15
 
 
@@ -50,17 +51,19 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     """Return an array of bools, integers or floats in any layout, without a copy where there need be none."""
     if type(data) is np.ndarray and data.dtype.char in "fdBbhHiIlLqQe":
         return data
-    if hasattr(data, "toarray"):
+    kind = type(data)  # Asking a data frame itself for an attribute takes many microseconds.
+    if hasattr(kind, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if any(map(np.ma.is_masked, data)) if isinstance(data, list | tuple) else np.ma.is_masked(data):
+    parts = data if isinstance(data, list | tuple) else [data]
+    if any(np.ma.is_masked(part) for part in parts if isinstance(part, np.ndarray)):
         raise ValueError(f"{name} has masked entries; fill them in or drop their rows")
-    if hasattr(data, "detach"):
+    if hasattr(kind, "detach"):
         data = data.detach()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
-    columns = getattr(data, "columns", None) if hasattr(data, "dtypes") else None
-    if columns is not None and hasattr(data, "iloc"):
+    columns = getattr(data, "columns", None) if hasattr(kind, "dtypes") else None
+    if columns is not None and hasattr(kind, "iloc"):
         # Far quicker than a look at each column's dtype. Mixed ones come out as objects, so try those on one row.
-        plain = data.size < _SMALL_FRAME or data.iloc[:1].to_numpy().dtype.kind in "iuf"
+        plain = len(data) * len(columns) < _SMALL_FRAME or data.iloc[:1].to_numpy().dtype.kind in "iuf"
         if plain and (array := data.to_numpy()).dtype.kind in "iuf":
             return as_numbers(array, name)
     if columns is not None and _refuse_columns_that_are_not_numbers(data, name):
@@ -93,8 +96,9 @@ def as_rows(data: Any, name: str) -> np.ndarray:
 
 
 def column_names(data: Any) -> list[str] | None:
-    names = getattr(data, "columns", ())
-    return list(names) if len(names) and all(isinstance(name, str) for name in names) else None
+    names: Any = getattr(data, "columns", ())
+    names = list(names) if len(names) and isinstance(names[0], str) else []
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def as_matching_rows(
@@ -162,15 +166,26 @@ def row_blocks(array: np.ndarray, size: int) -> list[slice]:
 def require_finite(array: np.ndarray, name: str, allow_nan: bool = False) -> None:
     if array.dtype.kind != "f":
         return
-    for rows in row_blocks(array, _CHECKED_BYTES):
-        block = tidy(array[rows])
-        at = non_finite_finder(block.dtype)(block, allow_nan)
-        if at >= 0:
-            row, column = divmod(at, array.shape[1])
-            found = "NaN" if np.isnan(block[row, column]) else "infinity"
-            raise ValueError(
-                f"{name} has {found} in row {rows.start + row}, column {column}; fill it in or drop the row"
-            )
+    find = non_finite_finder(kernel_dtype(array.dtype))
+    places: list[int] = []
+
+    def check(lines: np.ndarray, rows: slice) -> None:
+        if not places and (at := find(tidy(lines[rows]), allow_nan)) >= 0:
+            places.append(rows.start * lines.shape[1] + at)
+
+    # A quick look in the order of memory; then, only if that finds something, one in the order of the rows.
+    stored = array.T if is_tidy(array.T) and len(array) * array.itemsize < 2**28 else array
+    if stored.nbytes <= _CHECKED_BYTES:
+        check(stored, slice(0, None))
+    else:
+        run(functools.partial(check, stored), row_blocks(stored, _CHECKED_BYTES), _plan.threads_for(array.nbytes / 8))
+    if places:
+        places.clear()
+        for rows in row_blocks(array, _CHECKED_BYTES):
+            check(array, rows)
+        row, column = divmod(places[0], array.shape[1])
+        found = "NaN" if np.isnan(array[row, column]) else "infinity"
+        raise ValueError(f"{name} has {found} in row {row}, column {column}; fill it in or drop the row")
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:

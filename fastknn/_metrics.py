@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, SupportsFloat
 import numpy as np
 
 from ._inputs import as_numbers, as_weights, kernel_dtype, row_blocks, tidy
-from ._kernels.exact import measurer, reader
+from ._kernels.exact import measurer, read_all, reader
 from ._kernels.metrics import DEFINITIONS, DOT
 from ._kernels.stage import stager
 
@@ -86,6 +86,12 @@ class Metric:
         plain = not (definition.prepare or definition.prepare_query)
         return reader(*(("euclidean", False) if plain else (self.name, self.weighted)), dtype).load().address
 
+    def ready(self, rows: Any) -> tuple[np.ndarray, int, np.ndarray, float]:
+        """Return the rows in float64 and prepared, which is how `measure(None)` takes them."""
+        ready = np.empty(rows[0].shape)
+        read_all(rows, self.read(rows[0].dtype), ready)
+        return self.rows(ready)
+
     def measure(self, dtype: np.dtype | None) -> int:
         return measurer(self.name, self.weighted, dtype).load().address
 
@@ -125,6 +131,11 @@ class Metric:
     @property
     def signed(self) -> bool:
         return self.geometry == DOT
+
+
+@functools.lru_cache(64)
+def plain_metric(name: str, width: int, zero_rows: float = 1.0) -> Metric:
+    return Metric(name, width, NO_WEIGHTS, zero_rows)
 
 
 def canonical_name(metric: Any) -> str:
@@ -195,6 +206,8 @@ def resolve(
 ) -> Metric:
     """Check a named metric. V and VI are estimated from `arrays`; `zero_rows` is a zero row's cosine distance."""
     name, width = canonical_name(metric), arrays[0].shape[1]
+    if not parameters and name not in ("seuclidean", "mahalanobis", "minkowski", "haversine"):
+        return plain_metric(name, width, zero_rows)
     accepted = _PARAMETERS.get(name, ("w",))
     for parameter in parameters:
         if parameter not in accepted:

@@ -32,6 +32,7 @@ CACHED_BYTES = 25_000 * LANES  # A third or so of the second-level cache, which 
 MOST_MENDED = 0.03  # The share of a matrix's entries that products may leave to the exact routine.
 _ROUND_SHARE = 30_000  # The least work for which a thread that is already spinning pays.
 _FORESIGHT = 4
+PROBES = 24  # The queries that a tree is tried on.
 _TASK = 4_000_000
 LONGEST_TASK = 400_000_000
 _NARROWER = 16 / LANES
@@ -58,7 +59,7 @@ def exact_pair(metric: "Metric") -> float:
         return 60 + 20 * metric.width
     if metric.name == "mahalanobis":
         return metric.width * (12 + metric.width / 4)
-    return 40 + 0.7 * metric.width if metric.prepared or not metric.geometry else 8 + 0.25 * metric.width
+    return 40 + 0.7 * metric.width if metric.prepared or not metric.geometry else 8 + 0.25 * _NARROWER * metric.width
 
 
 def tile_pair(width: int, level: np.dtype) -> float:
@@ -89,7 +90,7 @@ def search_levels(metric: "Metric", rows: int, keep: int, lossless: bool) -> lis
     width = metric.frame_width
     # The more of the rows are answers, the more lie within int8's error of the last one.
     coarse_enough = keep * (width + 100) < rows * 1.5 or not INT16_DOT
-    return usable_levels(metric.geometry, width > 8 and coarse_enough, width > 8, not lossless)
+    return usable_levels(metric.geometry, width > 8 and coarse_enough, width > 4 + LANES // 4, not lossless)
 
 
 def verification_budget(metric: "Metric", level: np.dtype, rows: int, keep: int, queries: int) -> float:
@@ -101,6 +102,11 @@ def verification_budget(metric: "Metric", level: np.dtype, rows: int, keep: int,
 def packs_in_cache(queries: int, keep: int) -> bool:
     """Return whether so little is asked that fresh pages for packed rows cost more than searching them in parts."""
     return queries * keep <= 2000
+
+
+def prepares_once(metric: "Metric", rows: int, pairs: int) -> bool:
+    """Return whether to keep all rows as the exact routine wants them, and not prepare one again for each pair."""
+    return metric.prepared and metric.compiled and pairs > 3 * rows and 8 * rows * metric.width <= BLOCK_BYTES * 0.6
 
 
 def verifies_together(rows: int, row_bytes: int, answers: int) -> bool:
@@ -126,10 +132,12 @@ def symmetry_pays(metric: "Metric", level: np.dtype, rows: int, verified: float,
 
 def unpacked_query(metric: "Metric", path: str, rows: int, keep: int) -> float:
     if path == EXACT:
-        return rows * exact_pair(metric) + 60 * keep + 300
+        return (
+            rows * (exact_pair(metric) + 3 * _NARROWER) + 45 * _NARROWER * keep * (1 + math.log(rows / keep + 1)) + 200
+        )
     verified = min(rows, 16 + keep * (1.5 + 2 * math.log(max(rows / keep / 2, 1))))
     glance = (3 + metric.width * (0.1 + 0.05 * metric.prepared)) * _NARROWER
-    return rows * glance + verified * (exact_pair(metric) + 10) + 1000
+    return rows * glance + verified * (exact_pair(metric) + 15 * _NARROWER) + 800
 
 
 def assigns_nearest(metric: "Metric", rows: int, queries: int) -> bool:
@@ -164,7 +172,7 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
     exact, unpacked = queries * unpacked_query(metric, EXACT, rows, keep), EXACT
     if metric.name in GLANCED and metric.shape and not metric.weighted and rows > 64:
         exact, unpacked = min((exact, EXACT), (queries * unpacked_query(metric, GLANCE, rows, keep), GLANCE))
-    if (exact < _TREE_START and algorithm != TREE) or not metric.shape:
+    if (exact < (_TREE_START if served else _SCAN_START) and algorithm != TREE) or not metric.shape:
         return unpacked
     width = metric.frame_width
     level = search_levels(metric, rows, keep, True)[0]
@@ -181,7 +189,8 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
     # Real rows often lie near a surface of fewer dimensions, where a tree does far better than on even ones.
     promising = build + queries * tree_query(metric, keep, 4 * keep + 200) < best / 2
     stake = 0.3 if width <= 9 else 0.15 if width <= 12 else 0.06  # The share of the scan's time that a try may lose.
-    return PROBE if promising and build < best * stake and brute == SCAN else brute
+    cheap = build + PROBES * tree_query(metric, keep, rows) < best * stake / 6
+    return PROBE if (cheap or (promising and build < best * stake)) and brute == SCAN else brute
 
 
 def gathers_allowed_rows(path: str, share: float, queries: int) -> bool:
@@ -199,6 +208,10 @@ def tries_products(rows: int, columns: int, width: int) -> bool:
 def silhouette_band(rows: int, cycles_each: float) -> int:
     """Return the side of a block. The threads have no say, because it sets the order of the sums."""
     return padded(int(min(max(rows / 8, (THREAD_START / cycles_each) ** 0.5, 96), 384)), 48)
+
+
+def top_row(length: int, k: int, item_size: int) -> float:
+    return length * item_size / 10 + min(length, 4096) * (_NARROWER - 0.5) / 2 + 40 * k + 100
 
 
 def inserts_top(rows: int, length: int, k: int, item_size: int) -> bool:

@@ -11,6 +11,7 @@ from . import _metrics, _storage
 from ._engine import shelf
 from ._engine.job import NO_MASK
 from ._engine.piece import NO_IDS
+from ._engine.reducers import by_query
 from ._engine.search import ALGORITHMS, Searched, nearest, require_enough_rows, within
 from ._inputs import (
     as_choice,
@@ -195,8 +196,7 @@ class Index:
         distances, ids, offsets = found.sorted_finds()
         if flat:
             return distances, ids, offsets
-        runs = list(map(slice, offsets[:-1].tolist(), offsets[1:].tolist()))
-        return tuple(np.fromiter(map(each.__getitem__, runs), object, len(runs)) for each in (distances, ids))
+        return by_query(distances, offsets), by_query(ids, offsets)
 
     def add(self, X: ArrayLike) -> np.ndarray:
         """Add a copy of some rows.

@@ -10,7 +10,21 @@ from numpy.typing import DTypeLike
 from . import _metrics, _plan
 from ._engine.frames import fits_float32
 from ._inputs import as_numbers, kernel_dtype
-from ._kernels import assign, centres, exact, glance, matrix, pack, rowwise, scan, seeding, stage, topk, tree_search
+from ._kernels import (
+    assign,
+    centres,
+    exact,
+    glance,
+    matrix,
+    pack,
+    rowwise,
+    scan,
+    seeding,
+    stage,
+    survey,
+    topk,
+    tree_search,
+)
 from ._kernels.metrics import DEFINITIONS, DOT, L2
 from ._runtime.compiler import plain_kernels
 
@@ -52,7 +66,7 @@ def _shared_kernels() -> Iterator[Any]:
     yield stage.stager(None, False, _plan.FLOAT32, _plan.FLOAT32)
     yield from (
         family(precision)
-        for family in (matrix.exact_filler, matrix.mender, matrix.mirrorer, rowwise.transposer)
+        for family in (matrix.exact_filler, matrix.mender, matrix.mirrorer, rowwise.transposer, survey.surveyor)
         for precision in _PRECISIONS
     )
     for level in _plan.usable_levels(L2):

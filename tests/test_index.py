@@ -196,3 +196,12 @@ def test_a_refused_call_changes_nothing(call, error, message):
     with pytest.raises(error, match=message):
         call(index)
     assert index.ids.tolist() == [0, 1, 2]
+
+
+def test_many_radius_queries_each_get_their_own_finds():
+    X, queries = R(0).random((400, 2)), R(1).random((3000, 2))
+    index, radii = fk.Index(X), np.where(np.arange(3000) % 100, 0.04, 0.5)
+    *flat, offsets = index.query_radius(queries, radii, flat=True)
+    assert {0, 1, 2} < set(np.diff(offsets)) and np.diff(offsets).max() > 100
+    for runs, whole in zip(index.query_radius(queries, radii), flat, strict=True):
+        assert_same(list(runs), np.split(whole, offsets[1:-1]))

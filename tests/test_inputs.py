@@ -209,3 +209,12 @@ def test_large_column_major_input(dtype, width):
     clean = (np.random.default_rng(0).random((12_001, width)) * 1000).astype(dtype)
     for held in np.asfortranarray(clean), np.asfortranarray(np.vstack([clean[:5], clean], dtype=dtype))[5:]:
         np.testing.assert_array_equal(fk.topk(held, width), fk.topk(clean, width))
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f8"])
+@pytest.mark.parametrize("order", "CF")
+def test_the_first_bad_row_of_a_large_array_is_named(order, dtype):
+    X = np.zeros((300_000, 9), dtype, order)
+    X[299_999, 0], X[170_001, 8], X[250_000, 3] = np.nan, np.inf, np.nan
+    with pytest.raises(ValueError, match="infinity in row 170001, column 8"):
+        fk.Index(X, copy=False)

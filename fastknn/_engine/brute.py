@@ -56,11 +56,14 @@ def _share_out(job: Job, task: _Task, waiting: list[slice], rows: int, helpers: 
 def search_unpacked(job: Job, piece: Piece, path: str) -> None:
     if not job.metric.shows_non_finite:
         job.check_input()
-    rows, batch = job.metric.rows(piece.array), min(max(_BATCH, 4 * job.reducer.k), piece.count)
+    verified, batch = (
+        job.verified_rows(piece, job.metric.rows(piece.array), path, job.count),
+        min(max(_BATCH, 4 * job.reducer.k), piece.count),
+    )
 
     def task(reducer: Reducer, queries: slice, part: slice) -> bool:
-        search = job.searcher(piece, rows, batch)
-        span = job.glance(path, rows), queries.start, queries.stop, piece.chosen, part.start, part.stop
+        search = job.searcher(piece, verified, batch)
+        span = job.glance(path, verified[0]), queries.start, queries.stop, piece.chosen, part.start, part.stop
         job.heed(reducer.attempt(queries, lambda answers: not scan_unpacked(search(answers), *span)))
         return True
 
@@ -74,7 +77,7 @@ def search_unpacked(job: Job, piece: Piece, path: str) -> None:
 def search_in_python(job: Job, piece: Piece, queries: np.ndarray) -> None:
     job.check_input()
     metric: Any = job.metric
-    searcher = job.searcher(piece, metric.rows(piece.array[:0]), piece.count)
+    searcher = job.searcher(piece, (metric.rows(piece.array[:0]), 0), piece.count)
     rows = piece.array[piece.chosen] if len(piece.chosen) else piece.array
     for query in range(job.count):
         measured = metric.measure_in_python(queries[query], rows)
@@ -138,6 +141,7 @@ class _Scan:
     def _scan(self, piece: Piece, waiting: list[slice] | None, may_fail: bool) -> list[slice]:
         job, level, keep = self.job, self.levels[0], self.job.reducer.keep
         rows = job.metric.rows(piece.array)
+        verified = job.verified_rows(piece, rows, _plan.SCAN, job.count)
 
         def build() -> tuple[Screen, Any, bool]:
             screen = Screen(self.survey, level)
@@ -162,12 +166,13 @@ class _Scan:
         wasteful: list[slice] = []
         asked = sum(some.stop - some.start for some in waiting)
         together = _plan.verifies_together(piece.count, rows[0][0].nbytes, slots * keep) and job.reducer.k > 0
+        together &= verified[0] is rows
 
         def task(reducer: Reducer, queries: slice, part: slice) -> bool:
             if wasteful and not by_rows:
                 return False
             if not hasattr(held, "tools"):
-                search, pool = job.searcher(piece, rows, job.capacity), job.pool(screen, slots, _PATIENCE)
+                search, pool = job.searcher(piece, verified, job.capacity), job.pool(screen, slots, _PATIENCE)
                 held.tools = search, pool, screen.strips(padded(slots, LANES)), *screen.packing(job.queries)
             search, pool, strips, pack, packing = held.tools
             if pack(packing, NO_ROWS, queries.start, queries.stop, strips, 0, screen.bias):

@@ -23,7 +23,9 @@ _BATCH = 512
 _REPLANNED_AFTER = 64
 
 
-def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int) -> tuple[Any, ...] | None:
+def _prepare(
+    searched: Searched, piece: Piece, queries: np.ndarray, k: int, own_ids: np.ndarray
+) -> tuple[Any, ...] | None:
     """Return a kernel, the parts of its `Search`, and its other arguments; or None if the job is not small."""
     metric, count, tree = searched.metric, len(queries), piece.holds("tree")
     path = _plan.search_path(metric, searched.algorithm, piece.count, count, k, piece.served)
@@ -31,8 +33,10 @@ def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int) -> t
     small = path in _plan.UNPACKED and count * _plan.unpacked_query(metric, path, piece.count, k) < _plan.THREAD_START
     if not (by_tree or small) or not is_tidy(piece.array):
         return None
-    job = Job(metric, queries, Nearest(NO_DISTANCES, np.empty((0, k)), NO_IDS), searched.check, SILENT)
-    _, read, rows, measure, _, _, work = job.searcher(piece, metric.rows(piece.array), max(job.capacity, _BATCH))(None)
+    job = Job(metric, queries[:0], Nearest(NO_DISTANCES, np.empty((0, k)), own_ids), searched.check, SILENT)
+    _, read, rows, measure, _, _, work = job.searcher(
+        piece, job.verified_rows(piece, metric.rows(piece.array), path, count), max(job.capacity, _BATCH)
+    )(None)
     if by_tree:
         return (
             tree_searcher(metric.geometry),
@@ -45,17 +49,20 @@ def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int) -> t
     return scan_unpacked, read, rows, measure, work, (job.glance(path, rows), 0, count, NO_ROWS, 0, piece.count)
 
 
-def nearest(searched: Searched, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray] | None:
+def nearest(
+    searched: Searched, queries: np.ndarray, k: int, own_ids: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Return what `search.nearest` would, or None if this is no job for one thread without a screen."""
     metric, version, count = searched.metric, searched.version, len(queries)
     if metric.name == "user" or not count:
         return None
     asked, distances, ids = metric.rows(queries), np.empty((count, k)), np.empty((count, k), np.int64)
     counts, tally = np.zeros(count, np.int64), np.zeros(TALLIES, np.int64)
-    answers = k, NO_DISTANCES, NO_IDS, counts, distances, ids, NO_ROWS, tally
-    key = k, count, queries.dtype
+    answers = k, NO_DISTANCES, own_ids, counts, distances, ids, NO_ROWS, tally
+    key = k, count, queries.dtype, len(own_ids)
     for piece in searched.pieces:
-        prepared = piece.prepared.pop(key, None) or _prepare(searched, piece, queries, k)  # Ours alone until put back.
+        # It is ours alone until it is put back.
+        prepared = piece.prepared.pop(key, None) or _prepare(searched, piece, queries, k, own_ids)
         if not prepared:
             return None
         kernel, read, rows, measure, work, rest = prepared

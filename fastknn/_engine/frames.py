@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import _plan
-from .._inputs import kernel_dtype
+from .._inputs import is_tidy, kernel_dtype
 from .._kernels.metrics import DOT, L1
 from .._kernels.pack import FLOOR, Frame, Strips, depth_of, packer
 from .._kernels.simd import INT8_BIAS
-from .._kernels.stage import stager
+from .._kernels.survey import SAMPLED_STRIPS, SIZES, WORK_STRIPS, surveyor
 from .._kernels.tile import PANEL
 from .._metrics import Metric
 from .._runtime import threads
@@ -19,7 +19,6 @@ from .._runtime.cpu import LANES
 from .._runtime.memory import aligned, padded
 
 NO_ROWS = np.empty(0, np.int32)
-_SAMPLE = 64
 _HAVERSINE_ERROR = 1e-7  # The formula's own, as a chord, where latitudes are out of range and its terms cancel.
 
 
@@ -40,18 +39,14 @@ class Survey:
         assert metric.shape
         width, self.metric, self.precision = metric.frame_width, metric, precision
         self.columns = np.ones(width) if metric.shape.columns is None else metric.shape.columns
-        rows = metric.rows(array[:: max(1, len(array) // _SAMPLE)][:_SAMPLE])
-        count = len(rows[0])
-        strips, spare = np.empty((-(-count // LANES), width, LANES), precision), np.empty(width * LANES)
-        stage = stager(*metric.staging, rows[0].dtype, precision)
-        for number, strip in enumerate(strips):
-            stage(rows, NO_ROWS, number * LANES, count, strip, spare)
-        sample = strips.transpose(1, 0, 2).reshape(width, -1)[:, :count].astype(np.float64)
-        sample[~np.isfinite(sample)] = 0.0
-        self.centre = np.zeros(width) if metric.geometry == DOT else np.sort(sample)[:, count // 2].copy()
-        with np.errstate(over="ignore", under="ignore"):
-            sizes = np.sort(abs((sample / 2 - self.centre[:, None] / 2) * self.columns[:, None]).max(axis=0))
-        self.size = min(sizes[count // 2] or sizes[-1] or abs(self.centre).max() or 1.0, 1e308)
+        sample = array if is_tidy(array) else array[:: max(1, len(array) // (SAMPLED_STRIPS * LANES))]
+        self.centre, sizes = np.zeros(width), np.empty(SIZES)
+        found = self.centre[: width * (metric.geometry != DOT)], sizes
+        work = np.empty(WORK_STRIPS * width * LANES, precision), np.empty(width * LANES)
+        stage = metric.stage(array.dtype, precision)
+        surveyor(precision)(metric.rows(sample), len(sample), stage, self.columns, *found, *work)
+        sizes.sort()
+        self.size = min(sizes[SIZES // 2] or sizes[-1] or abs(self.centre).max() or 1.0, 1e308)
         # Within these limits no distance between rows that are not wild can overflow, or underflow unnoticed.
         most = 100 if precision == _plan.FLOAT32 else 400
         self.scale = 2.0 ** -min(max(math.frexp(self.size)[1], -most), most)
@@ -89,7 +84,7 @@ class Screen:
         """Return the kernel that packs `rows`, and its first argument, which serves one thread."""
         precision, size = precision or self.precision, len(self.frame.centre) * LANES
         stage = self.metric.stage(kernel_dtype(rows[0].dtype), precision)
-        job = (rows, self.frame, stage, aligned(size, precision), np.empty(size))
+        job = (rows, self.frame, stage, aligned(size + 3 * LANES, precision), np.empty(size))
         return packer(self.level, precision).load(), job
 
     def pack_panels(self, rows: Any, chosen: np.ndarray, count: int) -> tuple[Strips, bool]:

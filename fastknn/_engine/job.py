@@ -84,7 +84,14 @@ class Job:
         precision = _plan.FLOAT32 if all(map(fits_float32, dtypes)) else _plan.FLOAT64
         return glancer(self.metric.name, rows[0].dtype, precision).load().address
 
-    def searcher(self, piece: Piece, rows: Any, batch: int) -> Callable[[Any], tuple[Any, ...]]:
+    def verified_rows(self, piece: Piece, rows: Any, path: str, queries: int) -> tuple[Any, int]:
+        """Return a piece's rows for a path to verify, and the address of the routine that measures them."""
+        pairs = queries * (piece.count if path == _plan.EXACT else self.reducer.keep)
+        if path != _plan.GLANCE and _plan.prepares_once(self.metric, len(piece.array), pairs):
+            return piece.built("ready", lambda: self.metric.ready(rows)), self.metric.measure(None)
+        return rows, self.metric.measure(rows[0].dtype)
+
+    def searcher(self, piece: Piece, verified: tuple[Any, int], batch: int) -> Callable[[Any], tuple[Any, ...]]:
         """Return what makes a kernel's `Search` from its `Answers`. It serves one thread."""
         catalogue = (
             piece.first_id,
@@ -94,9 +101,9 @@ class Job:
             self.mask,
         )
         metric = self.metric
-        read, measure = (metric.read(self.dtype), metric.measure(rows[0].dtype)) if metric.compiled else (0, 0)
+        read = metric.read(self.dtype) if metric.compiled else 0
         work = np.empty(2 * metric.width + WORK_ARRAYS * batch)
-        return lambda answers: (self.queries, read, rows, measure, catalogue, answers, work)
+        return lambda answers: (self.queries, read, *verified, catalogue, answers, work)
 
     @property
     def capacity(self) -> int:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _plan
-from .._kernels.exact import read_all
 from .._kernels.matrix import BATCH, SUM_RUN, exact_filler, mender, mirrorer, tile_filler
 from .._kernels.metrics import L2, MAX, STRAIGHT
 from .._kernels.tile import PANEL
@@ -35,10 +34,7 @@ class Tiling(NamedTuple):
 
 
 def _sample(metric: Metric, array: np.ndarray) -> np.ndarray:
-    rows = metric.rows(array[np.arange(_SAMPLE) * _SCATTERED % len(array)])
-    ready = np.empty(rows[0].shape)
-    read_all(rows, metric.read(rows[0].dtype), ready)
-    return ready
+    return metric.ready(metric.rows(array[np.arange(_SAMPLE) * _SCATTERED % len(array)]))[0]
 
 
 def _by_products(direct: Tiling, metric: Metric, left: np.ndarray, right: np.ndarray, precision: np.dtype) -> Tiling:
@@ -105,9 +101,7 @@ def fill_block(
         left, right, target = right, left, (target[0], target[2], target[1], 0)  # `measure` likes many rows.
     rows, columns = metric.rows(left), metric.rows(right)
     if metric.prepared and len(left) >= 4:  # Prepare each row once, not once for each pair.
-        ready = np.empty(columns[0].shape)
-        read_all(columns, metric.read(columns[0].dtype), ready)
-        columns, measure = metric.rows(ready), metric.measure(None)
+        columns, measure = metric.ready(columns), metric.measure(None)
     else:
         measure = metric.measure(columns[0].dtype)
     block, work = (rows, len(left), columns, len(right), upper, NO_ROWS, NO_ROWS), np.empty(2 * metric.width + BATCH)

@@ -14,6 +14,7 @@ from .piece import NO_IDS
 # Runs a kernel with these `Answers`, and tells whether it finished.
 Attempt = Callable[[tuple[Any, ...]], bool]
 NO_DISTANCES = np.empty(0)
+_SHORT_RUN = 64
 _RADIUS_KEEP = 48  # What the planner takes a radius to hold.
 
 
@@ -102,6 +103,20 @@ class Within:
             sort, threads.slices(count, _plan.task_size(count, 30 + 30 * len(ids) / (count or 1), helpers)), helpers
         )
         return keys.view(np.float64), ids, offsets
+
+
+def by_query(finds: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return an object array with each query's run of `finds`."""
+    counts = np.diff(offsets)
+    runs, sliced = np.empty(len(counts), object), np.ones(len(counts), np.bool_)
+    # NumPy hands out the rows of a matrix several times faster than slices.
+    for count in np.flatnonzero(np.bincount(counts[counts < _SHORT_RUN]) > _SHORT_RUN):
+        (queries,) = np.nonzero(counts == count)
+        matrix = finds[offsets[queries, np.newaxis] + np.arange(count)]
+        runs[queries], sliced[queries] = np.fromiter(matrix, object, len(queries)), False
+    slices = map(slice, offsets[:-1][sliced].tolist(), offsets[1:][sliced].tolist())
+    runs[sliced] = np.fromiter(map(finds.__getitem__, slices), object)
+    return runs
 
 
 Reducer = Nearest | Within

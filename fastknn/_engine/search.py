@@ -30,7 +30,8 @@ def _search_by_tree(job: Job, piece: Piece, probing: bool) -> bool:
 
 def _search_piece(job: Job, whole: Piece, algorithm: str) -> None:
     metric, array = job.metric, whole.array
-    path = _plan.search_path(metric, algorithm, whole.count, job.count, job.reducer.keep, whole.served)
+    keep = job.reducer.keep if job.reducer.k else min(job.reducer.keep, whole.count // 64 + 1)
+    path = _plan.search_path(metric, algorithm, whole.count, job.count, keep, whole.served)
     whole.served += job.count * whole.keeps
     converted = not is_tidy(array) or metric.name == "user"
     on_disk = is_on_disk(array)
@@ -98,8 +99,8 @@ def nearest(
     searched: Searched, queries: np.ndarray, k: int, own_ids: np.ndarray = NO_IDS, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and ids of each query's k nearest rows. There must be that many."""
-    if len(queries) * k <= express.MOST_ANSWERS and not (len(own_ids) or len(searched.mask) or progress):
-        found = express.nearest(searched, queries, k)
+    if len(queries) * k <= express.MOST_ANSWERS and not (len(searched.mask) or progress):
+        found = express.nearest(searched, queries, k, own_ids)
         if found:
             return found
     memory.require(16 * len(queries) * k, f"{k} neighbours of {len(queries)} queries", "ask for fewer at a time")

@@ -26,7 +26,8 @@ def _meeting(job: Job, piece: Piece, screen: Screen, data: Strips, size: int) ->
     That counts its verifications, as infinitely many if it gives up.
     """
     capacity = _plan.candidate_capacity(job.reducer.keep, roomy=False)
-    searcher, pool = job.searcher(piece, job.queries, capacity), job.pool(screen, _CHUNK + size, _PATIENCE, capacity)
+    verified = job.queries, job.metric.measure(job.dtype)
+    searcher, pool = job.searcher(piece, verified, capacity), job.pool(screen, _CHUNK + size, _PATIENCE, capacity)
     strips, (pack, packing) = screen.strips(_CHUNK), screen.packing(job.queries)
     allowance = 2 * _plan.verification_budget(job.metric, screen.level, piece.count, job.reducer.keep, piece.count)
 

@@ -35,7 +35,7 @@ def _select_by_stretches(row: np.ndarray, largest: bool, values: np.ndarray, ind
 
 def select_rows(rows: np.ndarray, largest: bool, values: np.ndarray, indices: np.ndarray) -> None:
     (count, length), k = rows.shape, indices.shape[1]
-    each = length * rows.itemsize / 10 + 40 * k + 100
+    each = _plan.top_row(length, k, rows.itemsize)
     helpers = _plan.threads_for(count * each)
     parts = min(max(helpers if count < helpers else 1, -(-length // _LONGEST_STRETCH)), length // (16 * k))
     if parts > 1:

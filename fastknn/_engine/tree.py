@@ -19,7 +19,6 @@ _POINTS_PER_NODE = 4  # Far fewer than a leaf holds, so only lopsided splits can
 _SUBTREE = 2**15
 _TOP_DEPTH = 24
 _CACHED_BYTES = 2**18
-_PROBES = 24
 
 
 def bytes_per_row(width: int) -> int:
@@ -109,8 +108,8 @@ class KDTree:
         stage, work = job.metric.stage(job.dtype, _plan.FLOAT64), np.zeros((2 * LANES + 1) * self.tree.width + 8)
         return job.pool(self.screen, 1, 1), self.tree, self.screen.frame, stage, work
 
-    def _search(self, job: Job, piece: Piece, rows: Any, reducer: Reducer, queries: np.ndarray) -> int:
-        search, tools, met = job.searcher(piece, rows, job.capacity), self.tools(job), [0]
+    def _search(self, job: Job, piece: Piece, verified: Any, reducer: Reducer, queries: np.ndarray) -> int:
+        search, tools, met = job.searcher(piece, verified, job.capacity), self.tools(job), [0]
 
         def run(answers: Any) -> bool:
             met[0] = tree_searcher(job.metric.geometry)(search(answers), *tools, queries)
@@ -121,22 +120,23 @@ class KDTree:
 
     def query_cost(self, job: Job, piece: Piece) -> float:
         """Try a few queries, and return the cycles that one takes."""
-        queries = np.arange(0, job.count, -(-job.count // _PROBES), dtype=np.int32)
-        met = self._search(job, piece, job.metric.rows(piece.array), job.reducer.fork(), queries)
+        queries = np.arange(0, job.count, -(-job.count // _plan.PROBES), dtype=np.int32)
+        verified = job.verified_rows(piece, job.metric.rows(piece.array), _plan.TREE, len(queries))
+        met = self._search(job, piece, verified, job.reducer.fork(), queries)
         return _plan.tree_query(job.metric, job.reducer.keep, met / len(queries))
 
     def search(self, job: Job, piece: Piece) -> None:
-        rows = job.metric.rows(piece.array)
+        verified = job.verified_rows(piece, job.metric.rows(piece.array), _plan.TREE, job.count)
         each = (
             self.query_cost(job, piece)
-            if job.count > 50 * _PROBES
+            if job.count > 50 * _plan.PROBES
             else _plan.tree_query(job.metric, job.reducer.keep, 100 * self.tree.width**2)
         )
         helpers = _plan.threads_for(each * job.count)
         order = self._visiting_order(job, piece, helpers)
 
         def task(part: slice) -> None:
-            self._search(job, piece, rows, job.reducer, order[part])
+            self._search(job, piece, verified, job.reducer, order[part])
             job.progress.advance((part.stop - part.start) * piece.count)
 
         threads.run(task, threads.slices(job.count, _plan.task_size(job.count, each, helpers)), helpers)

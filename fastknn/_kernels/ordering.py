@@ -31,7 +31,7 @@ from .simd import (
 )
 
 LAST_KEY = 2**63 - 1
-_RANKED = 2 * LANES  # Up to this many keys, comparing all pairs beats any method that branches.
+_RANKED = 16 + LANES  # Up to this many keys, comparing all pairs beats any method that branches.
 _COUNTED = 32  # The same, for finding the k-th alone.
 _PAIRS = 8
 _Pairs = vector_type("int64", _PAIRS)
@@ -78,7 +78,7 @@ def kth_bounder(dtype: np.dtype) -> Any:
         """Return a key that at least `k` keys do not exceed, and few more unless they tie."""
         keys = view(array, Key)
         count = len(keys)
-        if count <= _COUNTED:
+        if count <= _COUNTED and (k > 1 or count < LANES):
             least = splat(Pair, largest)
             for first in range(0, count, 2 * LANES):
                 some, larger = load(Pair, keys, first, count - first), splat(Pair, 0)
@@ -93,7 +93,7 @@ def kth_bounder(dtype: np.dtype) -> Any:
         for at in range(0, whole, LANES):
             lows, highs = minimum(lows, load(Keys, keys, at)), maximum(highs, load(Keys, keys, at))
         low, high = int64(lane_min(lows)), int64(lane_max(highs))
-        while low < high:
+        while low < high and k > 1:
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             below = popcount(bits(last <= middle) >> (LANES - count + whole))
             for at in range(0, whole, LANES):
@@ -101,7 +101,7 @@ def kth_bounder(dtype: np.dtype) -> Any:
             if k <= below <= k + (k >> 4):
                 return middle
             low, high = (middle + 1, high) if below < k else (low, middle)
-        return high
+        return high if k > 1 else low
 
     return kth_bound
 
@@ -119,16 +119,22 @@ def orderer(paired: bool) -> Any:
 
     @inline
     def sort_by_rank(keys: Any, ids: Any, ranks: Any, held_keys: Any, held_ids: Any) -> None:
-        count = len(keys)
+        count, taken = len(keys), 0
         for first in range(0, count, LANES):
-            some_keys, some_ids = load(I64, keys, first, count - first), load(I64, ids, first, count - first)
-            rank = splat(I64, 0)
+            some_keys, rank = load(I64, keys, first, count - first), splat(I64, 0)
             for at in range(count):
-                rank = select(before(keys[at], ids[at], some_keys, some_ids), rank + 1, rank)
+                rank = select(keys[at] < some_keys, rank + 1, rank)
             store(ranks, first, rank)
             store(held_keys, first, some_keys)
             if paired:
-                store(held_ids, first, some_ids)
+                store(held_ids, first, load(I64, ids, first, count - first))
+        for at in range(count if paired else 0):
+            taken |= 1 << ranks[at]
+        for first in range(0, count if paired and popcount(taken) < count else 0, LANES):  # Some keys tie.
+            some_keys, some_ids, rank = load(I64, held_keys, first), load(I64, held_ids, first), load(I64, ranks, first)
+            for at in range(count):
+                rank = select((keys[at] == some_keys) & (ids[at] < some_ids), rank + 1, rank)
+            store(ranks, first, rank)
         for at in range(count):
             keys[ranks[at]] = held_keys[at]
             if paired:

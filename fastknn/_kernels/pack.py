@@ -7,7 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float32, int32
+from numba import float32, int32, uint8
 
 from .._runtime.compiler import inline, invoke, variants
 from .._runtime.cpu import LANES
@@ -71,7 +71,7 @@ class Packer(NamedTuple):
     rows: Rows
     frame: Frame
     stage: int
-    staged: Bytes
+    staged: Bytes  # With room for three more columns.
     spare: F64s
 
 
@@ -98,19 +98,30 @@ def depth_of(width: int, level: np.dtype) -> int:
 
 
 @inline
-def _longest_half(Reals: Any, staged: Any, width: int) -> Any:
-    """Return the greatest length of the columns whose products share 16 bits."""
-    longest = splat(Reals, 0.0)
-    for first in range(0, width, 4 * HALVED_RUN):
+def _into_frame(Reals: Any, staged: Any, frame: Frame, column: int) -> Any:
+    value = splat(Reals, 0.0)
+    if column < len(frame.centre):
+        value = (load(Reals, staged, column * LANES) - frame.centre[column]) * frame.scale[column]
+    store(staged, column * LANES, value)
+    return value
+
+
+@inline
+def _place_strip(Reals: Any, staged: Any, frame: Frame) -> Any:
+    """Move a strip into the frame, and fill it with zeros to a multiple of four columns.
+
+    Return each row's length, its largest size, and the greatest length of columns whose `halved` products share a sum.
+    """
+    squares = largest = longest = splat(Reals, 0.0)
+    for first in range(0, len(frame.centre), 4 * HALVED_RUN):
         low = high = splat(Reals, 0.0)
-        for column in range(first, min(first + 4 * HALVED_RUN, width)):
-            value = load(Reals, staged, column * LANES)
-            if column & 2:
-                high = fma(value, value, high)
-            else:
-                low = fma(value, value, low)
-        longest = maximum(longest, maximum(low, high))
-    return sqrt(longest)
+        for at in range(first, min(first + 4 * HALVED_RUN, len(frame.centre)), 4):
+            a, b = _into_frame(Reals, staged, frame, at), _into_frame(Reals, staged, frame, at + 1)
+            c, d = _into_frame(Reals, staged, frame, at + 2), _into_frame(Reals, staged, frame, at + 3)
+            low, high = low + fma(a, a, b * b), high + fma(c, c, d * d)
+            largest = maximum(largest, maximum(maximum(abs(a), abs(b)), maximum(abs(c), abs(d))))
+        squares, longest = squares + (low + high), maximum(longest, maximum(low, high))
+    return sqrt(squares), largest, sqrt(longest)
 
 
 @variants
@@ -126,21 +137,15 @@ def packer(level: np.dtype, precision: np.dtype) -> Any:
         frame, staged = job.frame, view(job.staged, Real)
         width, wild_rows = len(frame.centre), 0
         for start in range(0, len(out.error), LANES):
-            invoke(job.stage, job.rows, chosen, first + start, stop, job.staged, job.spare)
+            invoke(job.stage, job.rows, chosen, first + start, stop, view(staged[: width * LANES], uint8), job.spare)
             words = view(out.words, Word)[start * out.depth : (start + LANES) * out.depth]
-            squares = largest = splat(Reals, 0.0)
-            for column in range(width):
-                value = (load(Reals, staged, column * LANES) - frame.centre[column]) * frame.scale[column]
-                store(staged, column * LANES, value)
-                squares = fma(value, value, squares)
-                largest = maximum(largest, abs(value))
-            length = sqrt(squares)
+            length, largest, longest_half = _place_strip(Reals, staged, frame)
             tame = length < WILD
             error = length * frame.rounding
             step, norm = splat(F32, 1.0), splat(F32, 0.0)
             if coded:
                 if halved:  # Rounding lengthens codes by at most half the root of their number.
-                    needed = _longest_half(Reals, staged, width) * (1.0 / (_HALF_LENGTH - math.sqrt(HALVED_RUN)))
+                    needed = longest_half * (1.0 / (_HALF_LENGTH - math.sqrt(HALVED_RUN)))
                 else:
                     needed = length * (1.0 / (_WHOLE_LENGTH - math.sqrt(width)))
                 needed = maximum(needed, largest * (1.0 / largest_code))
@@ -151,16 +156,13 @@ def packer(level: np.dtype, precision: np.dtype) -> Any:
                 for run_start in range(0, out.depth, run + 1):
                     low_sum = high_sum = splat(I32, 0)
                     for word_number in range(run_start, min(run_start + run, out.depth)):
-                        word = splat(I32, 0)
+                        word, word_residuals = splat(I32, 0), splat(Reals, 0.0)
                         for place in range(per_word):
-                            code = splat(I32, 0)
-                            if column < width:
-                                value = select(tame, load(Reals, staged, column * LANES), 0.0)
-                                rounded = rint(value * inverse)
-                                residual = fma(-rounded, exact_step, value)
-                                residuals = fma(residual, residual, residuals)
-                                code = convert(rounded, int32)
-                                code_squares += code * code
+                            value = select(tame, load(Reals, staged, column * LANES), 0.0)
+                            rounded = rint(value * inverse)
+                            residual, code = fma(-rounded, exact_step, value), convert(rounded, int32)
+                            word_residuals = fma(residual, residual, word_residuals)
+                            code_squares += code * code
                             if halved and place >= 2:
                                 high_sum += code
                             else:
@@ -168,6 +170,7 @@ def packer(level: np.dtype, precision: np.dtype) -> Any:
                             word |= ((code + bias) & code_mask) << (place * code_bits)
                             column += 1
                         store(words, word_number * LANES, word)
+                        residuals += word_residuals
                     offset = low_sum * -other_bias
                     if halved:
                         offset = (offset & 0xFFFF) | (high_sum * -other_bias << 16)

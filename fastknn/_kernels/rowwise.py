@@ -16,6 +16,8 @@ from .simd import (
     load,
     load_rows,
     lowest_bit,
+    prefetch,
+    splat,
     stack,
     store_tile,
     transposed,
@@ -24,6 +26,7 @@ from .simd import (
 )
 
 _TRANSPOSED_ROWS = 128
+_STRETCH = 8 * LANES
 _MIX = 0x2545F4914F6CDD1D
 
 
@@ -41,6 +44,8 @@ def transposer(dtype: np.dtype) -> Any:
                 for lane in range(LANES):
                     starts[lane] = (column + lane) * stride
                 for row in range(first, stop, LANES):
+                    for lane in range(LANES):
+                        prefetch(source, starts[lane] + LANES * stride + row)
                     square = transposed(load_rows(Reals, source, starts, row, stop - row))
                     store_tile(target, row * width + column, width, square, stop - row)
             for column in range(whole, width):
@@ -57,7 +62,15 @@ def non_finite_finder(dtype: np.dtype) -> Any:
     def find_non_finite(array: Bytes, allow_nan: bool) -> int:
         """Return the position of the first NaN or infinity, or -1."""
         values = view(array, element)
-        for at in range(0, len(values), LANES):
+        first = 0
+        while first + _STRETCH <= len(values):
+            zeros = splat(Reals, 0.0)
+            for at in range(first, first + _STRETCH, 2 * LANES):
+                zeros += load(Reals, values, at) * 0.0 + load(Reals, values, at + LANES) * 0.0
+            if bits(zeros != 0.0):
+                break
+            first += _STRETCH
+        for at in range(first, len(values), LANES):
             some = load(Reals, values, at) if at + LANES <= len(values) else load(Reals, values, at, len(values) - at)
             flags = bits(abs(some) == np.inf if allow_nan else ~(abs(some) < np.inf))
             if flags:

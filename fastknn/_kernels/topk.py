@@ -98,13 +98,11 @@ def inserter(dtype: np.dtype) -> Any:
                 carried_place = splat(Keys, at)
                 for rank in range(0, min(at, k) * LANES, LANES):
                     held, held_place = load(Keys, best, rank), load(Keys, places, rank)
-                    displaces = key < held
-                    store(best, rank, select(displaces, carried, held))
-                    store(places, rank, select(displaces, carried_place, held_place))
-                    carried, carried_place = (
-                        select(displaces, held, carried),
-                        select(displaces, held_place, carried_place),
-                    )
+                    # Not a `select` of what was there, which would become a masked store.
+                    exchange = select(key < held, carried_place ^ held_place, 0)
+                    store(best, rank, minimum(carried, held))
+                    store(places, rank, held_place ^ exchange)
+                    carried, carried_place = maximum(carried, held), carried_place ^ exchange
                 if at < k:
                     store(best, at * LANES, carried)
                     store(places, at * LANES, carried_place)

@@ -1,6 +1,7 @@
 """Allocation: outputs that are refused before they swap the machine to death, and aligned workspaces."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
@@ -37,7 +38,7 @@ def aligned(count: int, dtype: Any) -> np.ndarray:
     """Return an uninitialised vector that starts on a cache line."""
     size = count * np.dtype(dtype).itemsize
     block = np.empty(size + _CACHE_LINE, np.uint8)
-    skip = -block.ctypes.data % _CACHE_LINE
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % _CACHE_LINE
     return block[skip : skip + size].view(dtype)
 
 

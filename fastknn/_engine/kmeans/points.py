@@ -12,7 +12,7 @@ from ... import _plan
 from ..._inputs import is_on_disk, is_tidy, own_copy, require_finite, row_blocks, tidy
 from ..._kernels.centres import cost_measurer, moment_adder
 from ..._kernels.metrics import PARTS
-from ..._metrics import Metric
+from ..._metrics import Metric, plain_metric
 from ..._runtime import threads
 from ..._runtime.memory import padded
 from ..frames import Screen, Survey, precision_for
@@ -31,13 +31,6 @@ def _tidy_copy(array: np.ndarray) -> np.ndarray:
     return own_copy(array)
 
 
-@functools.lru_cache(16)
-def _metrics_for(width: int, spherical: bool) -> tuple[Metric, Metric]:
-    return Metric("cosine" if spherical else "euclidean", width), Metric(
-        "cosine" if spherical else "sqeuclidean", width
-    )
-
-
 class Points:
     """`metric` decides labels; `cost` is what the inertia sums. A zero row has no direction, and so no weight."""
 
@@ -45,7 +38,8 @@ class Points:
         self.array = tidy(array if is_tidy(array) else _tidy_copy(array))
         (self.count, self.width), self.on_disk = array.shape, is_on_disk(self.array)
         self.spherical, self.single = spherical, array.dtype.char == "f"
-        self.metric, self.cost = _metrics_for(self.width, spherical)
+        self.metric = plain_metric("cosine" if spherical else "euclidean", self.width)
+        self.cost = plain_metric("cosine" if spherical else "sqeuclidean", self.width)
         self.rows, self.dtype = self.metric.rows(self.array), self.array.dtype
         self._weighted = weights is not None
         self.weights = self.given_weights = np.ones(self.count) if weights is None else weights
