@@ -152,6 +152,11 @@ def tidy(array: np.ndarray) -> np.ndarray:
     return array.view(np.uint8) if array.dtype.kind == "b" else array
 
 
+def tidy_if_small(array: np.ndarray) -> np.ndarray:
+    """Convert at once what is not worth converting a block at a time."""
+    return array if array.size > 8 * _SMALL_COPY or is_tidy(array) else own_copy(array)
+
+
 def is_on_disk(array: Any) -> bool:
     while isinstance(array, np.ndarray):
         array = array.base

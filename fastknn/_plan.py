@@ -3,6 +3,7 @@
 Costs are in cycles of one core, fitted on Zen 5 with AVX-512.
 """
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -62,6 +63,7 @@ def exact_pair(metric: "Metric") -> float:
     return 40 + 0.7 * metric.width if metric.prepared or not metric.geometry else 8 + 0.25 * _NARROWER * metric.width
 
 
+@functools.lru_cache(256)
 def tile_pair(width: int, level: np.dtype) -> float:
     return (0.13 + depth_of(width, level) / (16 if level == FLOAT64 else 32)) * _NARROWER
 

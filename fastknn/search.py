@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from . import _metrics
 from ._engine.piece import NO_IDS, Piece
 from ._engine.search import ALGORITHMS, Searched, nearest, require_enough_rows
-from ._inputs import as_choice, as_count, as_matching_rows, as_rows, column_names, require_finite
+from ._inputs import as_choice, as_count, as_matching_rows, as_rows, column_names, require_finite, tidy_if_small
 from ._metrics import MetricLike
 from ._user_metric import UserMetric
 
@@ -25,7 +25,7 @@ def search_arrays(
     names: tuple[str, str] = ("X", "queries"),
 ) -> tuple[np.ndarray, np.ndarray]:
     """`knn`, for callers whose arrays go by other `names`."""
-    data = as_rows(X, names[0])
+    data = tidy_if_small(as_rows(X, names[0]))
     asked = data if queries is None else as_matching_rows(queries, names[1], data.shape[1], names[0], column_names(X))
     leaves_self_out = queries is None and not include_self
     k = as_count(k, "k")

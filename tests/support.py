@@ -227,6 +227,7 @@ class Plan(NamedTuple):
         with pytest.MonkeyPatch.context() as patch, limit_threads(self.threads):
             for name, replacement in replacements.items():
                 patch.setattr(_plan, name, replacement)
+            patch.setattr(express, "ONE_OFFS", {})
             if not self.express:
                 patch.setattr(express, "MOST_ANSWERS", -1)
             yield

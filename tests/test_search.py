@@ -1,6 +1,7 @@
 """Every path of a search gives the bits of the exact routine, ranked naively."""
 
 import itertools
+import weakref
 
 import naive
 import numpy as np
@@ -261,3 +262,14 @@ def test_a_self_query_by_symmetry(seed, kind, count, width, plan, own):
         expected = fk.knn(X, k=k, include_self=own)
     with plan._replace(path=_plan.SCAN, mirrors=True, workspace=2**25).forced():
         assert_same(fk.knn(X, k=k, include_self=own), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_small_calls_of_one_shape_share_no_rows(metric):
+    X, queries = R(0).normal(size=(20, 5)), R(1).normal(size=(9, 5))
+    for seed in range(3):
+        X[:] = R(seed).normal(size=X.shape)
+        assert_same(fk.knn(X, queries, 3, metric), naive.nearest(exact_distances(X, queries, metric), 3))
+    held = weakref.ref(X)
+    del X
+    assert held() is None

@@ -1,4 +1,4 @@
-"""A few queries on one thread, with everything that does not depend on their values prepared once.
+"""A few queries on one thread, with everything that does not depend on the values prepared once.
 
 This is the general search with its planning and allocation remembered: the same kernels give the same answers.
 """
@@ -21,32 +21,26 @@ MOST_ANSWERS = 2048
 _MOST_PREPARED = 16
 _BATCH = 512
 _REPLANNED_AFTER = 64
+ONE_OFFS: dict[Any, Any] = {}  # What an index's pieces remember for themselves, by the shape of rows that have none.
 
 
-def _prepare(
-    searched: Searched, piece: Piece, queries: np.ndarray, k: int, own_ids: np.ndarray
-) -> tuple[Any, ...] | None:
-    """Return a kernel, the parts of its `Search`, and its other arguments; or None if the job is not small."""
+def _prepare(searched: Searched, piece: Piece, queries: np.ndarray, k: int, own_ids: np.ndarray) -> tuple[Any, ...]:
+    """Return a kernel, the parts of its `Search` that hold no rows, and its other arguments; or () for a large job."""
     metric, count, tree = searched.metric, len(queries), piece.holds("tree")
     path = _plan.search_path(metric, searched.algorithm, piece.count, count, k, piece.served)
     by_tree = path == _plan.TREE and tree and tree.usable
     small = path in _plan.UNPACKED and count * _plan.unpacked_query(metric, path, piece.count, k) < _plan.THREAD_START
-    if not (by_tree or small) or not is_tidy(piece.array):
-        return None
+    if not (by_tree or small):
+        return ()
     job = Job(metric, queries[:0], Nearest(NO_DISTANCES, np.empty((0, k)), own_ids), searched.check, SILENT)
-    _, read, rows, measure, _, _, work = job.searcher(
-        piece, job.verified_rows(piece, metric.rows(piece.array), path, count), max(job.capacity, _BATCH)
-    )(None)
+    rows, ready = metric.rows(piece.array), job.readies(piece, path, count)
+    measure = metric.measure(None if ready else rows[0].dtype)
+    _, read, *_, work = job.searcher(piece, (rows, measure), max(job.capacity, _BATCH))(None)
     if by_tree:
-        return (
-            tree_searcher(metric.geometry),
-            read,
-            rows,
-            measure,
-            work,
-            (*tree.tools(job), np.arange(count, dtype="i4")),
-        )
-    return scan_unpacked, read, rows, measure, work, (job.glance(path, rows), 0, count, NO_ROWS, 0, piece.count)
+        kernel, rest = tree_searcher(metric.geometry), (*tree.tools(job), np.arange(count, dtype=np.int32))
+    else:
+        kernel, rest = scan_unpacked, (job.glance(path, rows), 0, count, NO_ROWS, 0, piece.count)
+    return kernel, read, ready, measure, work, rest
 
 
 def nearest(
@@ -59,18 +53,24 @@ def nearest(
     asked, distances, ids = metric.rows(queries), np.empty((count, k)), np.empty((count, k), np.int64)
     counts, tally = np.zeros(count, np.int64), np.zeros(TALLIES, np.int64)
     answers = k, NO_DISTANCES, own_ids, counts, distances, ids, NO_ROWS, tally
-    key = k, count, queries.dtype, len(own_ids)
     for piece in searched.pieces:
+        if not is_tidy(piece.array):
+            return None
+        remembered = piece.prepared if piece.keeps else ONE_OFFS
+        key = k, count, queries.dtype, len(own_ids), metric, searched.algorithm, piece.count, piece.array.dtype
         # It is ours alone until it is put back.
-        prepared = piece.prepared.pop(key, None) or _prepare(searched, piece, queries, k, own_ids)
+        prepared = remembered.pop(key, None) or _prepare(searched, piece, queries, k, own_ids)
         if not prepared:
             return None
-        kernel, read, rows, measure, work, rest = prepared
+        kernel, read, ready, measure, work, rest = prepared
+        rows = piece.ready(metric) if ready else metric.rows(piece.array)
         catalogue = piece.first_id, piece.ids, piece.removed_at if version else NO_IDS, version, NO_MASK
         kernel((asked, read, rows, measure, catalogue, answers, work), *rest)
-        piece.served += count
-        if len(piece.prepared) < _MOST_PREPARED and (piece.served // count % _REPLANNED_AFTER or piece.served > 2**16):
-            piece.prepared[key] = prepared
+        piece.served += count * piece.keeps
+        if len(remembered) >= _MOST_PREPARED:
+            remembered.clear()
+        if not piece.keeps or piece.served // count % _REPLANNED_AFTER or piece.served > 2**16:
+            remembered[key] = prepared
     if tally[NON_FINITE] or not metric.shows_non_finite:
         searched.check()
     return distances, ids

@@ -84,11 +84,15 @@ class Job:
         precision = _plan.FLOAT32 if all(map(fits_float32, dtypes)) else _plan.FLOAT64
         return glancer(self.metric.name, rows[0].dtype, precision).load().address
 
-    def verified_rows(self, piece: Piece, rows: Any, path: str, queries: int) -> tuple[Any, int]:
-        """Return a piece's rows for a path to verify, and the address of the routine that measures them."""
+    def readies(self, piece: Piece, path: str, queries: int) -> bool:
+        """Return whether a path verifies against the piece's `ready` rows."""
         pairs = queries * (piece.count if path == _plan.EXACT else self.reducer.keep)
-        if path != _plan.GLANCE and _plan.prepares_once(self.metric, len(piece.array), pairs):
-            return piece.built("ready", lambda: self.metric.ready(rows)), self.metric.measure(None)
+        return path != _plan.GLANCE and _plan.prepares_once(self.metric, len(piece.array), pairs)
+
+    def verified_rows(self, piece: Piece, rows: Any, path: str, queries: int) -> tuple[Any, int]:
+        """Return a piece's `rows` as a path verifies them, and the address of the routine that measures those."""
+        if self.readies(piece, path, queries):
+            return piece.ready(self.metric), self.metric.measure(None)
         return rows, self.metric.measure(rows[0].dtype)
 
     def searcher(self, piece: Piece, verified: tuple[Any, int], batch: int) -> Callable[[Any], tuple[Any, ...]]:

@@ -40,7 +40,7 @@ def _sample(metric: Metric, array: np.ndarray) -> np.ndarray:
 def _by_products(direct: Tiling, metric: Metric, left: np.ndarray, right: np.ndarray, precision: np.dtype) -> Tiling:
     """Return a tiling by products, unless a sample shows that too many entries would have to be mended."""
     roundings = min(metric.width, SUM_RUN) + metric.width / SUM_RUN + 6
-    roundings += metric.width * (precision == _plan.FLOAT64)  # Norms are summed in float64, in one run.
+    roundings *= 1 + (precision == _plan.FLOAT64)  # Norms are summed in float64, in the same runs.
     least_share = roundings * float(np.finfo(precision).eps) / 2 / (_TOLERANCES[precision] * (1 + direct.rooted))
     with np.errstate(all="ignore"):
         ours, theirs = _sample(metric, left), _sample(metric, right[::-1])

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._metrics import Metric
 from .._runtime.threads import slices
 from .frames import NO_ROWS
 
@@ -39,6 +40,9 @@ class Piece:
         if key in self._built:
             return self._built[key]
         return self._built.setdefault(key, build()) if self.keeps else build()
+
+    def ready(self, metric: Metric) -> Any:
+        return self.built("ready", lambda: metric.ready(metric.rows(self.array)))
 
     def holds(self, key: Any) -> Any:
         return self._built.get(key)

@@ -112,16 +112,18 @@ def tile_filler(geometry: str, precision: np.dtype, by_products: bool) -> Any:
         for start in range(0, len(strips) // width, LANES):
             strip, row = strips[start * width : (start + LANES) * width], first + start
             invoke(stage, source, view(spare[:0], int32), row, stop, view(strip, uint8), spare)
-            odd, squares = splat(Reals, 0.0) > 0.0, splat(F64, 0.0)
+            odd, squares, earlier = splat(Reals, 0.0) > 0.0, splat(F64, 0.0), splat(F64, 0.0)
             for column in range(width):
                 value = load(Reals, strip, column * LANES)
                 if by_products:
                     value -= form.centre[column]
                     store(strip, column * LANES, value)
                     squares = fma(convert(value, float64), convert(value, float64), squares)
+                    if column % SUM_RUN == 0:
+                        earlier, squares = earlier + squares, splat(F64, 0.0)
                 odd |= ~(abs(value) < greatest) | ((abs(value) < smallest) & (abs(value) > 0.0))
             if by_products:
-                store(norms, start, squares)
+                store(norms, start, earlier + squares)
             odd_rows[row // LANES] = bits(odd)
             ordinary &= not bits(odd)
         return ordinary
