@@ -1,6 +1,6 @@
 """Every threshold: from shapes, dtype, metric and CPU to a path. No choice made here changes a result.
 
-Costs are in cycles of one core, fitted on Zen 5 with AVX-512.
+Costs are in cycles of one core, fitted on Zen 5 with AVX-512 and on Zen 3 with AVX2.
 """
 
 import functools

@@ -22,7 +22,7 @@ from support import (
 )
 
 import fastknn as fk
-from fastknn._engine.matrix import tiling_for
+from fastknn._engine.tiling import tiling_for
 from fastknn._metrics import Metric
 
 pytestmark = pytest.mark.kernel
@@ -97,6 +97,13 @@ def test_products_are_accurate_however_much_cancels(metric, dtype, kind, seed, w
         B = (A * (1 - 0.7 ** np.arange(70))[:, np.newaxis]).astype(dtype)
     with Plan(products=True).forced():
         naive.assert_distances(fk.pairwise_distances(A, B, metric), A, B, metric)
+
+
+@pytest.mark.parametrize(("dtype", "values"), [("f8", 256), ("f8", 2), ("f4", 16)])
+def test_products_keep_whole_numbers_whole(dtype, values):
+    A, B = (R(seed).integers(0, values, (90, 70)).astype(dtype) for seed in range(2))
+    with Plan(products=True).forced():
+        np.testing.assert_array_equal(fk.pairwise_distances(A, B, "sqeuclidean"), ((A[:, None] - B) ** 2).sum(axis=2))
 
 
 @pytest.mark.parametrize(("spread", "by_products"), [(1, True), (1e-3, False)])

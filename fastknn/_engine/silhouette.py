@@ -10,7 +10,8 @@ from .._kernels.silhouette import add_columns, add_rows
 from .._metrics import Metric
 from .._runtime import threads
 from .._runtime.progress import Progress
-from .matrix import Tiling, entry_cost, fill_block, tiling_for
+from .matrix import entry_cost, fill_block
+from .tiling import Tiling, tiling_for
 
 # The power of the rows' scale that each distance grows with.
 _DEGREES = dict.fromkeys(("euclidean", "manhattan", "chebyshev", "minkowski"), 1) | {
