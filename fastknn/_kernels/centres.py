@@ -18,7 +18,7 @@ from .simd import (
     F64s,
     I32s,
     convert,
-    fma,
+    exact_fma,
     lane_max,
     lane_sum,
     load,
@@ -138,7 +138,7 @@ def _write_mean(sums: Sums, cluster: int, mean: Any) -> None:
     for at in range(0, sums.stride, PARTS):
         total, rest = _add_exactly(load(Parts, parts, at), splat(Parts, 0.0), load(Parts, parts, sums.stride + at))
         rough = total * inverse
-        store(mean, at, rough + (fma(-rough, weight, total) + (rest - rough * weight_rest)) * inverse)
+        store(mean, at, rough + (exact_fma(-rough, weight, total) + (rest - rough * weight_rest)) * inverse)
 
 
 @inline

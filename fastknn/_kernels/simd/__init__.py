@@ -11,6 +11,7 @@ from .vector import (
     I64,
     bits,
     convert,
+    exact_fma,
     fma,
     lane_max,
     lane_min,
@@ -33,8 +34,8 @@ from .vector import (
 __all__ = [
     "F32", "F64", "I32", "I64", "INT8_BIAS", "INT8_DOT", "INT16_DOT", "Bytes", "F32s", "F64s", "I32s", "I64s",
     "as_array", "atomic_add", "atomic_read", "bits", "cellwise", "claim", "compress", "convert", "dot_int8",
-    "dot_int16", "element_type", "fill", "fma", "fold_cells", "lane_max", "lane_min", "lane_numbers", "lane_sum",
-    "load", "load_row", "load_rows", "lowest_bit", "maximum", "minimum", "popcount", "prefetch", "reinterpret", "relax",
-    "rint", "row_sums", "select", "splat", "sqrt", "stack", "store", "store_tile", "tile_type", "transposed",
-    "vector_type", "view",
+    "dot_int16", "element_type", "exact_fma", "fill", "fma", "fold_cells", "lane_max", "lane_min", "lane_numbers",
+    "lane_sum", "load", "load_row", "load_rows", "lowest_bit", "maximum", "minimum", "popcount", "prefetch",
+    "reinterpret", "relax", "rint", "row_sums", "select", "splat", "sqrt", "stack", "store", "store_tile", "tile_type",
+    "transposed", "vector_type", "view",
 ]  # fmt: skip

@@ -141,7 +141,8 @@ _lanewise(abs, _function("fabs"), arity=1)
 
 minimum = _named(_pick("<"), 2)  # With a NaN, both give the second operand.
 maximum = _named(_pick(">"), 2)
-fma = _named(_function("fmuladd"), 3)
+fma = _named(_function("fmuladd"), 3)  # Rounds twice where the CPU cannot fuse.
+exact_fma = _named(_function("fma"), 3)  # Rounds once, there by a slow library call.
 sqrt = _named(_function("sqrt"), 1)
 rint = _named(_function("rint"), 1)
 
