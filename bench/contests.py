@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 import faiss
 import numpy as np
 from pykdtree.kdtree import KDTree as PyKDTree
+from scipy import linalg
 from scipy.spatial import KDTree, distance
 from sklearn import cluster, metrics, neighbors
 from sklearn.model_selection import GridSearchCV
@@ -209,8 +210,10 @@ def matrix(left, right, metric="euclidean"):
         expected = _naive(np.asarray(left)[-4:], other, metric)
         np.testing.assert_allclose(result[-4:], expected, rtol=1e-5, atol=1e-5 * (metric not in _ORDERS))
 
-    factors = np.array(left, dtype), np.array(other, dtype).T
-    beside = {"product": lambda: factors[0] @ factors[1], "fill": lambda: np.full((len(left), len(other)), 1, dtype)}
+    # SciPy's BLAS, since NumPy's takes AVX2 kernels on some CPUs with AVX-512 and would flatter fastknn.
+    factors = np.asfortranarray(other, dtype), np.array(left, dtype, order="C").T
+    multiply = linalg.get_blas_funcs("gemm", factors)
+    beside = {"product": lambda: multiply(1, *factors), "fill": lambda: np.full((len(left), len(other)), 1, dtype)}
     return Contest(lambda: fk.pairwise_distances(left, right, metric), peers, check, beside)
 
 
