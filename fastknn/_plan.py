@@ -32,7 +32,8 @@ THREAD_START = 500_000
 CACHED_BYTES = 25_000 * LANES  # A third or so of the second-level cache, which tends to be larger with AVX-512.
 MOST_MENDED = 0.03  # The share of a matrix's entries that products may leave to the exact routine.
 _ROUND_SHARE = 30_000  # The least work for which a thread that is already spinning pays.
-_FORESIGHT = 4
+# The queries that an index expects for each one served. A tree that is sure to work gains most, so it is built early.
+_FORESIGHT, _TREE_FORESIGHT = 4, 256
 PROBES = 24  # The queries that a tree is tried on.
 _TASK = 4_000_000
 LONGEST_TASK = 400_000_000
@@ -142,10 +143,11 @@ def unpacked_query(metric: "Metric", path: str, rows: int, keep: int) -> float:
     return rows * glance + verified * (exact_pair(metric) + 15 * _NARROWER) + 800
 
 
-def assigns_nearest(metric: "Metric", rows: int, queries: int) -> bool:
-    """Return whether Lloyd's assignment is the quickest way to each query's nearest row."""
-    few = rows <= 1024 and rows * metric.width <= 2**18
-    return metric.name == "euclidean" and not metric.weighted and few and queries > 1500
+def assigns_nearest(metric: "Metric", rows: int, queries: int, indexed: bool) -> bool:
+    """Return whether Lloyd's assignment is the quickest way to each query's nearest row. It reuses nothing built."""
+    few = rows <= min(1024 * metric.width / _NARROWER, 4096, 2**18 / metric.width)
+    many = queries > rows / 4 + (1500 if indexed else 64)
+    return metric.name == "euclidean" and not metric.weighted and few and many
 
 
 def scan_query(metric: "Metric", rows: int, keep: int, level: np.dtype) -> float:
@@ -168,7 +170,7 @@ def leaf_size(width: int) -> int:
 def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep: int, served: int = 0) -> str:
     """Choose a path. PROBE: build a tree, and try it on some queries.
 
-    An index that has `served` many queries will probably serve as many again, and they share the cost of what is built.
+    An index that has `served` some queries will probably serve more, and they share the cost of what is built.
     """
     reuses = 1 + _FORESIGHT * served / queries
     exact, unpacked = queries * unpacked_query(metric, EXACT, rows, keep), EXACT
@@ -184,9 +186,10 @@ def search_path(metric: "Metric", algorithm: str, rows: int, queries: int, keep:
     brute = unpacked if exact < scan or 3 * keep > rows else SCAN
     if algorithm != "auto" or metric.geometry == DOT or width > 32:
         return TREE if algorithm == TREE and metric.geometry != DOT else brute
-    build, best = _TREE_START + (_TREE_SET_UP + tree_build(metric, rows)) / reuses, min(exact, scan)
+    planting, best = _TREE_SET_UP + tree_build(metric, rows), min(exact, scan)
+    build, early_build = (_TREE_START + planting / uses for uses in (reuses, 1 + _TREE_FORESIGHT * served / queries))
     evenly_spread = min(rows, (1.3 * keep ** (1 / width) + leaf_size(width) ** (1 / width)) ** width)
-    if build + queries * tree_query(metric, keep, evenly_spread) < best:
+    if early_build + queries * tree_query(metric, keep, evenly_spread) < best:
         return TREE
     # Real rows often lie near a surface of fewer dimensions, where a tree does far better than on even ones.
     promising = build + queries * tree_query(metric, keep, 4 * keep + 200) < best / 2

@@ -215,8 +215,8 @@ class Plan(NamedTuple):
             "transfer_tasks": lambda *moves: self.threads,
             "workspace_bytes": lambda *data, **limits: self.workspace,
             "verifies_together": lambda *task: self.together,
-            "assigns_nearest": lambda metric, rows, queries: (
-                self.assigns and queries and _assigns_nearest(metric, rows, 10**6)
+            "assigns_nearest": lambda metric, rows, queries, indexed: (
+                self.assigns and queries and _assigns_nearest(metric, rows, 10**6, indexed)
             ),
             "symmetry_pays": lambda *job: self.mirrors,
             "clusters_in_one_call": lambda *shape: self.one_call and _clusters_in_one_call(*shape),

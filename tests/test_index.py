@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from support import Plan, R, assert_same, exact_distances, make_rows, plans, seeds
 
 import fastknn as fk
-from fastknn._engine import shelf
+from fastknn._engine import shelf, tree
 
 
 class LivingIndex(RuleBasedStateMachine):
@@ -144,6 +144,16 @@ def test_adding_rows_one_at_a_time_copies_each_only_a_few_times(monkeypatch):
     for _ in range(1000):
         index.remove(index.add(np.zeros(1024)) - 5000)
     assert sum(copied[1:]) < 30 * 1000
+
+
+def test_narrow_rows_get_a_tree_from_the_second_query_on(monkeypatch):
+    built, build = [], tree.KDTree
+    monkeypatch.setattr(tree, "KDTree", lambda *rows: built.append(True) or build(*rows))
+    X = np.random.default_rng(0).random((100_000, 3))
+    index, expected = fk.Index(X), fk.knn(X, X[0], 5)
+    for trees in (0, 1, 1):
+        np.testing.assert_array_equal(index.query(X[0], 5), expected)
+        assert len(built) == trees
 
 
 def test_added_rows_are_not_rounded_to_the_dtype_of_earlier_ones():

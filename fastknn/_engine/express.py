@@ -20,7 +20,6 @@ from .reducers import NO_DISTANCES, Nearest
 MOST_ANSWERS = 2048
 _MOST_PREPARED = 16
 _BATCH = 512
-_REPLANNED_AFTER = 64
 ONE_OFFS: dict[Any, Any] = {}  # What an index's pieces remember for themselves, by the shape of rows that have none.
 
 
@@ -57,7 +56,8 @@ def nearest(
         if not is_tidy(piece.array):
             return None
         remembered = piece.prepared if piece.keeps else ONE_OFFS
-        key = k, count, queries.dtype, len(own_ids), metric, searched.algorithm, piece.count, piece.array.dtype
+        age = piece.served.bit_length()  # Each time that it doubles, a build may have come to pay.
+        key = k, count, queries.dtype, len(own_ids), metric, searched.algorithm, piece.count, piece.array.dtype, age
         # It is ours alone until it is put back.
         prepared = remembered.pop(key, None) or _prepare(searched, piece, queries, k, own_ids)
         if not prepared:
@@ -69,8 +69,7 @@ def nearest(
         piece.served += count * piece.keeps
         if len(remembered) >= _MOST_PREPARED:
             remembered.clear()
-        if not piece.keeps or piece.served // count % _REPLANNED_AFTER or piece.served > 2**16:
-            remembered[key] = prepared
+        remembered[key] = prepared
     if tally[NON_FINITE] or not metric.shows_non_finite:
         searched.check()
     return distances, ids

@@ -15,7 +15,8 @@ _MOST_QUERIES = 2**19
 def applies(searched: Searched, queries: int) -> bool:
     if len(searched.pieces) != 1 or searched.version or len(searched.mask) or searched.algorithm == "tree":
         return False
-    return _plan.assigns_nearest(searched.metric, searched.pieces[0].count, queries)
+    (piece,) = searched.pieces
+    return _plan.assigns_nearest(searched.metric, piece.count, queries, piece.keeps)
 
 
 def find(searched: Searched, queries: np.ndarray, distances: np.ndarray, ids: np.ndarray, progress: Progress) -> None:
