@@ -171,7 +171,7 @@ def _inverse_variances(given: Any, arrays: Sequence[np.ndarray], searching: bool
         return 1 / variances
 
 
-def _is_semidefinite(matrix: np.ndarray) -> bool:
+def is_semidefinite(matrix: np.ndarray) -> bool:
     """Allow for the rounding of a product such as `L.T @ L` in float32."""
     if not np.isfinite(matrix).all():
         return False
@@ -192,7 +192,7 @@ def _inverse_covariance(given: Any, arrays: Sequence[np.ndarray], searching: boo
     matrix = np.array(np.atleast_2d(as_numbers(given, "VI")), np.float64, order="C")
     if matrix.shape != (width, width):
         raise ValueError(f"VI must have shape {(width, width)}, not {matrix.shape}")
-    if searching and not _is_semidefinite(matrix):
+    if searching and not is_semidefinite(matrix):
         raise ValueError("VI must be finite and positive semidefinite; if it was estimated, drop dependent columns")
     return matrix.ravel()
 

@@ -146,6 +146,13 @@ def test_what_the_kernels_do_not_cover_still_works(data, queries, metric):
     assert_array_equal(pickle.loads(pickle.dumps(ours)).predict(queries), theirs.predict(queries))
 
 
+def test_an_indefinite_mahalanobis_form_is_passed_on():
+    form = np.diag([*np.ones(X.shape[1] - 1), -1e-4])
+    options = {"metric": "mahalanobis", "metric_params": {"VI": form}, "algorithm": "brute"}
+    ours, theirs = both("KNeighborsClassifier", WORDS[:, 0], X, **options)
+    assert_array_equal(ours.kneighbors(QUERIES), theirs.kneighbors(QUERIES))
+
+
 @pytest.mark.parametrize("name", ["KNeighborsClassifier", "KNeighborsRegressor"])
 def test_later_changes_to_the_arrays_do_not_reach_the_fit(name):
     data, y = X.copy(), CODES[:, 0].astype(float)

@@ -42,7 +42,7 @@ def test_a_writable_file_is_copied_into_an_index(tmp_path):
 
 
 CAPPED = """
-    import re, resource
+    import numba, re, resource
     path, headroom = sys.argv[1], int(sys.argv[2])
     X = np.load(path, mmap_mode="r")
     planted = np.linspace(0, len(X) - 1, 40).astype(int)
@@ -54,7 +54,8 @@ CAPPED = """
         return *found, nearest, fk.kmeans(X, 2, random_state=0, max_iter=3).labels
 
     fk.set_num_threads(2)
-    work(X[:20_000])  # The compiler and the threads' stacks are not what is measured.
+    numba.njit(lambda: 0)()  # The compiler and the threads' stacks are not what is measured.
+    work(X[:20_000])
     used = int(re.search(r"VmData:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
     resource.setrlimit(resource.RLIMIT_DATA, (used + headroom, used + headroom))
     try:

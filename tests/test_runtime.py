@@ -14,6 +14,7 @@ import pytest
 from support import Plan, R, assert_same, output_of, run_python, start_python
 
 import fastknn as fk
+from fastknn._runtime import threads
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 X = R(0).random((3000, 12), "f4")
@@ -133,6 +134,14 @@ def test_k_means_from_many_threads_at_once():
         fits = list(pool.map(fit, range(8)))
     for seed, found in enumerate(fits):
         assert_same(found, fit(seed))
+
+
+def test_a_task_among_others_starts_no_threads_of_its_own():
+    allowed = []
+    with threads.limit_threads(3):
+        threads.run(lambda _: allowed.append(fk.get_num_threads()), range(4), 3)
+        threads.run(lambda _: allowed.append(fk.get_num_threads()), range(1), 3)
+    assert allowed == [1, 1, 1, 1, 3]
 
 
 def test_joblib_workers():

@@ -98,13 +98,14 @@ def start(work: Callable[..., Any], *arguments: Any) -> Future[Any] | None:
 
 def run(work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> None:
     """Call `work` on every task, on the calling thread and up to `threads - 1` others."""
-    if threads == 1:
-        for task in tasks:
+    waiting = deque(tasks)
+    if threads == 1 or len(waiting) == 1:
+        for task in waiting:
             work(task)
         return
-    waiting = deque(tasks)
 
     def drain() -> None:
+        token = _limit.set(1)  # Every thread has a task already, so a task starts no more.
         try:
             while True:
                 try:
@@ -114,6 +115,7 @@ def run(work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> Non
                 work(task)
         finally:
             waiting.clear()
+            _limit.reset(token)
 
     helpers = [start(drain) for _ in range(min(threads, len(waiting), _MOST_THREADS) - 1)]
     try:

@@ -13,6 +13,7 @@ from sklearn.utils import _align_api_if_sparse
 
 from .._engine.votes import inverse_distances
 from .._inputs import is_on_disk, own_copy, require_finite
+from .._metrics import is_semidefinite
 from .._runtime.threads import limit_threads, threads_from_jobs
 from ..index import Index
 from ..selection import topk
@@ -32,6 +33,10 @@ class Indexed(NeighborsBase):
     _index: Any = None
 
     def _metric_is_passed_on(self) -> bool:
+        if self.metric == "mahalanobis":
+            form = np.asarray((self.metric_params or {}).get("VI", []), np.float64)
+            sound = form.ndim == 2 and form.shape[0] == form.shape[1] > 0 and np.isfinite(form).all()
+            return bool(sound) and not is_semidefinite(form)  # Any other gets the index's clear error.
         return self.metric in ("precomputed", "nan_euclidean") or isinstance(self.metric, DistanceMetric)
 
     def _fit(self, X: Any, y: Any = None) -> Self:
