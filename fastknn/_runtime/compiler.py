@@ -4,10 +4,12 @@ A kernel has one signature, read from its annotations, and is compiled or loaded
 through the linker, so each is compiled once however many others use it.
 """
 
+import contextlib
 import functools
+import gc
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -47,6 +49,18 @@ def _emit_call(context: Any, builder: Any, callee: Any, signature: Any, argument
     with cgutils.if_unlikely(builder, status.is_error):
         context.call_conv.return_status_propagate(builder, status)
     return result
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """The garbage collector would take a tenth of a compilation, mostly to look at what is still in use."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Kernel:
@@ -93,7 +107,8 @@ class Kernel:
 
     def _compile(self) -> Any:
         dispatcher = numba.njit(nogil=True, **_OPTIONS | {"_nrt": not self._name})(self._function)
-        dispatcher.compile(self._signature)
+        with _without_collections():
+            dispatcher.compile(self._signature)
         (result,) = dispatcher.overloads.values()
         if self._name:
             callees = [callee.name for callee in result.library._final_module.functions if callee.name in _kernels]
