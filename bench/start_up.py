@@ -1,4 +1,4 @@
-"""Seconds from a process's start to its first answer, with an empty cache and a warm one: `python -m bench.start_up`."""
+"""Seconds from start-up to a first answer, with an empty cache and a warm one: `python -m bench.start_up`."""
 
 import os
 import subprocess
