@@ -5,5 +5,7 @@ import os
 from fastknn._runtime import cpu
 
 if "avx2" in cpu.FEATURES:
-    os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if cpu.AVX512 else "Haswell"
+    _best = "SkylakeX" if cpu.AVX512 else "Haswell"
+    if os.environ.setdefault("OPENBLAS_CORETYPE", _best) != _best:  # NumPy has read it already.
+        raise RuntimeError(f"OPENBLAS_CORETYPE would slow the peers down; unset it, or set it to {_best}")
     os.environ.pop("OPENBLAS_L2_SIZE", None)
