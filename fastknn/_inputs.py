@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from . import _plan
+from ._devices import adopted, is_on_gpu, on_host
 from ._kernels.rowwise import non_finite_finder, transposer
 from ._runtime.threads import run, slices
 
@@ -47,8 +48,11 @@ def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
     raise ValueError(f"{name} has {value!r} at {where}, which is not a real number; fill it in or drop that row")
 
 
-def as_numbers(data: Any, name: str) -> np.ndarray:
-    """Return an array of bools, integers or floats in any layout, without a copy where there need be none."""
+def as_numbers(data: Any, name: str, gpu: bool = False) -> np.ndarray:
+    """Return an array of bools, integers or floats in any layout, without a copy where there need be none.
+
+    An array on a GPU is copied to the host or, with `gpu`, stays there as CuPy's.
+    """
     if type(data) is np.ndarray and data.dtype.char in "fdBbhHiIlLqQe":
         return data
     kind = type(data)  # Asking a data frame itself for an attribute takes many microseconds.
@@ -60,6 +64,11 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     if hasattr(kind, "detach"):
         data = data.detach()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
+    if gpu and is_on_gpu(data):
+        if (array := adopted(data)).dtype.kind not in "biuf":
+            raise TypeError(f"{name} holds {array.dtype}; pass an array of real numbers")
+        return array
+    data = on_host(data)
     columns = getattr(data, "columns", None) if hasattr(kind, "dtypes") else None
     if columns is not None and hasattr(kind, "iloc"):
         # Far quicker than a look at each column's dtype. Mixed ones come out as objects, so try those on one row.
@@ -84,9 +93,9 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     return array.astype(np.float64) if array.dtype.itemsize > 8 else array
 
 
-def as_rows(data: Any, name: str) -> np.ndarray:
+def as_rows(data: Any, name: str, gpu: bool = False) -> np.ndarray:
     """Return a 2-D array with at least one column."""
-    array = as_numbers(data, name)
+    array = as_numbers(data, name, gpu)
     if array.ndim != 2:
         advice = f"; pass {name}.reshape(-1, 1) for one column, or [{name}] for one row" if array.ndim == 1 else ""
         raise ValueError(f"{name} must be 2-dimensional, one row for each point, but has shape {array.shape}{advice}")
@@ -102,12 +111,18 @@ def column_names(data: Any) -> list[str] | None:
 
 
 def as_matching_rows(
-    data: Any, name: str, width: int, other: str, names: list[str] | None = None, vector_is_row: bool = True
+    data: Any,
+    name: str,
+    width: int,
+    other: str,
+    names: list[str] | None = None,
+    vector_is_row: bool = True,
+    gpu: bool = False,
 ) -> np.ndarray:
     """Return rows as wide as those of `other`, whose columns are `names`."""
-    array = as_numbers(data, name)
+    array = as_numbers(data, name, gpu)
     if array.ndim != 2:
-        array = as_rows(array[np.newaxis] if array.ndim == 1 and vector_is_row else array, name)
+        array = as_rows(array[np.newaxis] if array.ndim == 1 and vector_is_row else array, name, gpu)
     if array.shape[1] != width:
         raise ValueError(f"{name} has {array.shape[1]} columns and {other} has {width}; they need the same number")
     if names and (given := column_names(data)) and given != names and sorted(given) == sorted(names):
@@ -136,6 +151,8 @@ def _copy_rows(source: np.ndarray, target: np.ndarray) -> None:
 
 def own_copy(array: np.ndarray) -> np.ndarray:
     """Return a contiguous copy in this machine's byte order."""
+    if not isinstance(array, np.ndarray):
+        return array.copy(order="C")
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if array.size <= _SMALL_COPY or array.ndim != 2:
         return np.array(array, dtype, order="C")
@@ -168,9 +185,15 @@ def row_blocks(array: np.ndarray, size: int) -> list[slice]:
     return slices(len(array), max(1, size // (array.shape[1] * array.itemsize)))
 
 
-def require_finite(array: np.ndarray, name: str, allow_nan: bool = False) -> None:
-    if array.dtype.kind != "f":
-        return
+def _non_finite_on_gpu(array: Any, allow_nan: bool) -> int | None:
+    for rows in row_blocks(array, 64 * _CHECKED_BYTES):
+        faults = np.isinf(array[rows]) if allow_nan else ~np.isfinite(array[rows])
+        if faults.any():
+            return rows.start * array.shape[1] + int(faults.argmax())
+    return None
+
+
+def _non_finite_on_host(array: np.ndarray, allow_nan: bool) -> int | None:
     find = non_finite_finder(kernel_dtype(array.dtype))
     places: list[int] = []
 
@@ -188,7 +211,15 @@ def require_finite(array: np.ndarray, name: str, allow_nan: bool = False) -> Non
         places.clear()
         for rows in row_blocks(array, _CHECKED_BYTES):
             check(array, rows)
-        row, column = divmod(places[0], array.shape[1])
+    return places[0] if places else None
+
+
+def require_finite(array: np.ndarray, name: str, allow_nan: bool = False) -> None:
+    if array.dtype.kind != "f":
+        return
+    place = (_non_finite_on_host if isinstance(array, np.ndarray) else _non_finite_on_gpu)(array, allow_nan)
+    if place is not None:
+        row, column = divmod(place, array.shape[1])
         found = "NaN" if np.isnan(array[row, column]) else "infinity"
         raise ValueError(f"{name} has {found} in row {row}, column {column}; fill it in or drop the row")
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
+from ._devices import on_host
 from ._inputs import as_numbers, as_weights, kernel_dtype, row_blocks, tidy
 from ._kernels.exact import measurer, read_all, reader
 from ._kernels.metrics import DEFINITIONS, DOT
@@ -49,6 +50,7 @@ _PARAMETERS = {
     "jensenshannon": (),
 }
 _MINKOWSKI_NAMES = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
+_CPU_ONLY = ("haversine", "jensenshannon", "minkowski", "packed_hamming", "packed_jaccard")
 _MOST_STRETCH = 6.0  # Beyond it, a screen in the wrong norm rules out too little.
 _MOST_SCREENED_COLUMNS = 2**16
 _MOMENT_BYTES = 2**21
@@ -152,9 +154,9 @@ def _scatter(arrays: Sequence[np.ndarray], full: bool) -> np.ndarray:
     count = sum(map(len, views))
     if count < 2:
         raise ValueError("at least 2 rows are needed to estimate V or VI; pass it instead")
-    origin = views[0][0].astype(np.float64)  # Makes the variance of a constant column exactly 0.
-    mean = origin + sum(np.subtract(view, origin, order="C").sum(axis=0) for view in views) / count
-    centred = (np.subtract(view, mean, order="C") for view in views)
+    origin = on_host(views[0][0]).astype(np.float64)  # Makes the variance of a constant column exactly 0.
+    mean = origin + sum(np.subtract(on_host(view), origin, order="C").sum(axis=0) for view in views) / count
+    centred = (np.subtract(on_host(view), mean, order="C") for view in views)
     # einsum, unlike BLAS, gives the same bits for any number of threads.
     total = sum(np.einsum("ij,ik->jk" if full else "ij,ij->j", block, block) for block in centred)
     return np.asarray(total) / (count - 1)
@@ -241,6 +243,14 @@ def resolve(
 def require_dtype(metric: Metric, array: np.ndarray) -> None:
     if metric.name.startswith("packed") and array.dtype != np.uint8:
         raise TypeError(f"packed=True needs uint8 rows, as np.packbits(X, axis=1) gives, not {array.dtype}")
+
+
+def require_gpu_support(metric: Any) -> None:
+    """Take a `Metric` or a function. A GPU's sines, logarithms and powers do not have the CPU's bits."""
+    if not isinstance(metric, Metric) or metric.name in _CPU_ONLY:
+        what = metric.name if isinstance(metric, Metric) else "a function as the metric"
+        what = "minkowski with p other than 1, 2 and inf" if what == "minkowski" else what
+        raise ValueError(f"device='cuda' does not take {what}; use device='cpu'")
 
 
 def restored(name: str, width: int, weights: np.ndarray, p: Any) -> Metric:

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._engine.kmeans.lloyd import Fit, Lloyd, run_lloyd
+from ._devices import on_host, wants_gpu
+from ._engine.kmeans.lloyd import Lloyd, run_lloyd
 from ._engine.kmeans.points import Points
 from ._engine.kmeans.refine import refined
 from ._engine.kmeans.seeding import choose_seeds, default_trials
+from ._engine.kmeans.steps import Fit
 from ._inputs import as_choice, as_count, as_matching_rows, as_rows, as_weights, column_names, require_finite
 from ._kernels.seeding import MOST_TRIALS
 from ._runtime.progress import SILENT, Progress
@@ -46,21 +48,23 @@ class EmptyClusterWarning(UserWarning):
     """Some clusters ended without a row, usually because there are fewer distinct rows than clusters."""
 
 
-def _checked_points(X: Any, clusters: int, sample_weight: Any, metric: str, scaled: bool = True) -> tuple[Points, int]:
+def _checked_points(
+    X: Any, clusters: int, sample_weight: Any, metric: str, scaled: bool = True, kind: type[Points] = Points
+) -> tuple[Points, int]:
     """Return the points, and the power of two that they were divided by to keep their squares within float64."""
-    array, spherical = as_rows(X, "X"), as_choice(metric, "metric", ("euclidean", "cosine")) == "cosine"
+    array, spherical = as_rows(X, "X", kind.on_gpu), as_choice(metric, "metric", ("euclidean", "cosine")) == "cosine"
     if not clusters <= len(array) < 2**31:
         raise ValueError(f"n_samples={len(array)} should be >= n_clusters={clusters}, and below 2**31")
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(len(array), sample_weight)
     weights = None if sample_weight is None else as_weights(sample_weight, "sample_weight", len(array), "row of X")
-    points, exponent = Points(array, weights, spherical), 0
+    points, exponent = kind(array, weights, spherical), 0
     if scaled and not spherical and not _LEAST_VARIANCE < points.variance < _MOST_VARIANCE:
         require_finite(array, "X")
         exponent = math.frexp(max(float(array.max()), -float(array.min())))[1]
         exponent = exponent - 300 if exponent > 300 else exponent if exponent < -200 else 0
         if exponent:
-            points = Points(np.ldexp(array, -exponent), weights, spherical)
+            points = kind(np.ldexp(array, -exponent), weights, spherical)
     if (weights is not None or spherical) and not points.weights.any():
         raise ValueError("every row of X has zero sample_weight" + " or is all zeros" * spherical)
     return points, exponent
@@ -93,21 +97,19 @@ def _starts(init: Any, X: Any, points: Points, clusters: int, exponent: int, ran
 
 
 def _same_clustering(fit: Fit, other: Fit) -> bool:
-    renamed = np.empty(len(fit.centres), np.int32)
-    renamed[fit.labels] = other.labels
-    return np.array_equal(renamed[fit.labels], other.labels)
+    renamed, labels, other_labels = np.empty(len(fit.centres), np.int32), on_host(fit.labels), on_host(other.labels)
+    renamed[labels] = other_labels
+    return np.array_equal(renamed[labels], other_labels)
 
 
-def _at_true_scale(array: np.ndarray, weights: np.ndarray, fit: Fit, exponent: int) -> Fit:
+def _at_true_scale(points: Points, fit: Fit, exponent: int) -> Fit:
     """Scaling back can round the centres, and scaling can lose small distances, so the rows are assigned once more."""
-    points, centres = Points(array, weights, spherical=False), np.ldexp(fit.centres, exponent)
-    labels = Lloyd(points, centres, once=True).nearest_centres()
     with np.errstate(over="ignore", invalid="ignore"):
-        return Fit(centres, labels, points.inertia(centres, labels), fit.steps)
+        return run_lloyd(points, np.ldexp(fit.centres, exponent), 0, 0.0)._replace(steps=fit.steps)
 
 
 def warn_of_empty_clusters(result: KMeansResult, category: type[Warning]) -> None:
-    clusters, used = len(result.centers), np.count_nonzero(np.bincount(result.labels))
+    clusters, used = len(result.centers), int(np.count_nonzero(np.bincount(result.labels)))
     if used < clusters:
         message = f"Number of distinct clusters ({used}) found smaller than n_clusters ({clusters})."
         warnings.warn(f"{message} Possibly due to duplicate points in X.", category, stacklevel=3)
@@ -125,6 +127,7 @@ def fit_kmeans(
     metric: str,
     refine: bool,
     progress: bool,
+    device: Any = "cpu",
 ) -> KMeansResult:
     """`kmeans` without its warning."""
     clusters, most_steps = as_count(n_clusters, "n_clusters"), as_count(max_iter, "max_iter")
@@ -132,7 +135,10 @@ def fit_kmeans(
         raise ValueError(f"tol must be a finite number that is not negative, got {tol!r}")
     named = init if isinstance(init, str) else None
     starts = (10 if named == "random" or callable(init) else 1) if n_init == "auto" else as_count(n_init, "n_init")
-    points, exponent = _checked_points(X, clusters, sample_weight, metric)
+    kind = Points
+    if wants_gpu(device):
+        from ._engine.gpu.kmeans import GpuPoints as kind
+    points, exponent = _checked_points(X, clusters, sample_weight, metric, kind=kind)
     draws = named or callable(init)
     random = as_random(random_state, borrowed=not callable(init)) if draws or refine else None
     start, tolerance = _starts(init, X, points, clusters, exponent, random), float(tol) and float(tol) * points.variance
@@ -145,8 +151,9 @@ def fit_kmeans(
         if refine:
             best = refined(points, best, most_steps, tolerance, random, bar)
     if exponent:
-        best = _at_true_scale(as_rows(X, "X"), points.given_weights, best, exponent)
-    return KMeansResult(best.centres.astype(np.float32) if points.single else best.centres, *best[1:])
+        best = _at_true_scale(kind(as_rows(X, "X", kind.on_gpu), points.given_weights, False), best, exponent)
+    centres = best.centres.astype(np.float32) if points.single else best.centres
+    return KMeansResult(*points.delivered(centres, best.labels), best.inertia, best.steps)
 
 
 def kmeans(
@@ -162,6 +169,7 @@ def kmeans(
     metric: str = "euclidean",
     refine: bool = False,
     progress: bool = False,
+    device: str = "cpu",
 ) -> KMeansResult:
     """Cluster the rows of `X` with Lloyd's algorithm, exactly, on all of them.
 
@@ -187,6 +195,8 @@ def kmeans(
         Afterwards, move centres from where they help least to where they help most. The inertia never rises.
     progress : bool, default False
         Show the step and the inertia.
+    device : {"cpu", "cuda"}, default "cpu"
+        With "cuda", an NVIDIA GPU takes the same steps. If `X` is on the GPU, centres and labels are CuPy arrays there.
 
     Returns
     -------
@@ -204,7 +214,7 @@ def kmeans(
     array([ 1., 11.])
     """
     result = fit_kmeans(
-        X, n_clusters, init, n_init, max_iter, tol, random_state, sample_weight, metric, refine, progress
+        X, n_clusters, init, n_init, max_iter, tol, random_state, sample_weight, metric, refine, progress, device
     )
     warn_of_empty_clusters(result, EmptyClusterWarning)
     return result

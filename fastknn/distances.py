@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _metrics
+from ._devices import adopted, finish, is_on_gpu, wants_gpu
 from ._engine.matrix import fill_matrix
 from ._inputs import as_matching_rows, as_rows, column_names, require_finite
 from ._metrics import MetricLike
@@ -17,13 +18,13 @@ from ._user_metric import UserMetric
 from .search import search_arrays
 
 
-def _operands(left: Any, right: Any, names: tuple[str, str], metric: MetricLike) -> list[np.ndarray]:
+def _operands(left: Any, right: Any, names: tuple[str, str], metric: MetricLike, gpu: bool = False) -> list[np.ndarray]:
     """Return one array or two. A function is also given text and objects."""
     try:
-        first = as_rows(left, names[0])
+        first = as_rows(left, names[0], gpu)
         if right is None or right is left:
             return [first]
-        return [first, as_matching_rows(right, names[1], first.shape[1], names[0], column_names(left), False)]
+        return [first, as_matching_rows(right, names[1], first.shape[1], names[0], column_names(left), False, gpu)]
     except (TypeError, ValueError):
         arrays = [np.asarray(each) for each in (left, right) if each is not None] if callable(metric) else []
         if arrays and all(a.ndim == 2 and a.dtype.kind in "OUSTc" and a.shape[1] == arrays[0].shape[1] for a in arrays):
@@ -31,19 +32,24 @@ def _operands(left: Any, right: Any, names: tuple[str, str], metric: MetricLike)
         raise
 
 
-def _output(out: Any, shape: tuple[int, ...], dtype: Any, arrays: list[np.ndarray]) -> np.ndarray:
+def _output(out: Any, shape: tuple[int, ...], dtype: Any, arrays: list[np.ndarray], gpu: bool = False) -> np.ndarray:
+    if out is None and gpu and (resident := list(filter(is_on_gpu, arrays))):
+        return np.empty_like(resident[0], dtype, "C", shape=shape)
     if out is None:
         size = shape[0] * (shape[1] if len(shape) == 2 else 1) * np.dtype(dtype).itemsize
         memory.require(size, f"an output of shape {shape}", "pass a np.memmap as out=, or use knn, which needs none")
         return np.empty(shape, dtype)
-    if not isinstance(out, np.ndarray):
+    if gpu and is_on_gpu(out):
+        out = adopted(out)
+    elif not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
-    if out.shape != shape or out.dtype != dtype or not out.flags.c_contiguous or not out.flags.writeable:
+    writable = is_on_gpu(out) or out.flags.writeable
+    if out.shape != shape or out.dtype != dtype or not out.flags.c_contiguous or not writable:
         raise ValueError(
             f"out must be a writable, C-contiguous {np.dtype(dtype)} array of shape {shape}; "
             f"got {out.dtype} of shape {out.shape}"
         )
-    if any(np.may_share_memory(out, array) for array in arrays):
+    if any(np.may_share_memory(out, array) for array in arrays if is_on_gpu(array) == is_on_gpu(out)):
         raise ValueError("out shares memory with the input; give it an array of its own")
     return out
 
@@ -76,6 +82,14 @@ def _fill(
     else:
         _fill_in_python(resolved, arrays, np.asarray(out), progress)
     return out
+
+
+def _fill_on_gpu(arrays: list[Any], metric: str, parameters: dict[str, Any], out: Any, progress: bool) -> None:
+    from ._engine.gpu import matrix
+
+    resolved = _metrics.resolve(metric, parameters, arrays, False, 1.0)
+    _metrics.require_gpu_support(resolved)
+    matrix.fill_matrix(resolved, arrays[0], arrays[-1], out, progress)
 
 
 def cdist(
@@ -158,6 +172,7 @@ def pairwise_distances(
     ensure_all_finite: bool | str = True,
     out: np.ndarray | None = None,
     progress: bool = False,
+    device: str = "cpu",
     **kwds: Any,
 ) -> np.ndarray:
     """Compute the distance between each row of `X` and each row of `Y`, like scikit-learn's function of this name.
@@ -177,6 +192,8 @@ def pairwise_distances(
         C-contiguous, of the result's dtype. It may be a ``np.memmap``.
     progress : bool, default False
         Show a progress bar.
+    device : {"cpu", "cuda"}, default "cpu"
+        With "cuda", an NVIDIA GPU fills the matrix. If an input is on the GPU, the result is a CuPy array there.
     **kwds
         The metric's parameters.
 
@@ -185,7 +202,10 @@ def pairwise_distances(
     ndarray of shape (m, n)
         float32 if both inputs are, else float64. A zero row is at cosine distance 1 from every other row.
     """
-    if metric in ("nan_euclidean", "precomputed") or hasattr(X, "toarray") or hasattr(Y, "toarray"):
+    gpu = wants_gpu(device)
+    if gpu and callable(metric):
+        _metrics.require_gpu_support(metric)
+    if not gpu and (metric in ("nan_euclidean", "precomputed") or hasattr(X, "toarray") or hasattr(Y, "toarray")):
         from sklearn import metrics
 
         result = metrics.pairwise_distances(X, Y, metric, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite, **kwds)
@@ -193,9 +213,9 @@ def pairwise_distances(
             return result
         _output(out, result.shape, result.dtype, [])[...] = result
         return out
-    arrays = _operands(X, Y, ("X", "Y"), metric)
+    arrays = _operands(X, Y, ("X", "Y"), metric, gpu)
     name = "" if callable(metric) else _metrics.canonical_name(metric)
-    out = _output(out, (len(arrays[0]), len(arrays[-1])), _output_dtype(arrays), arrays)
+    out = _output(out, (len(arrays[0]), len(arrays[-1])), _output_dtype(arrays), arrays, gpu)
     for array, label in zip(arrays, "XY", strict=False):
         if ensure_all_finite:
             require_finite(array, label, allow_nan=ensure_all_finite == "allow-nan")
@@ -205,9 +225,13 @@ def pairwise_distances(
     if name == "dice":
         arrays = [array != 0 for array in arrays]
     with limit_threads(threads_from_jobs(n_jobs)):
-        _fill(arrays, arrays, metric, kwds, 1.0, out, progress)
+        if gpu:
+            _fill_on_gpu(arrays, str(metric), kwds, out, progress)
+        else:
+            _fill(arrays, arrays, metric, kwds, 1.0, out, progress)
     if len(arrays) == 1 and name not in ("", "inner_product"):
         np.fill_diagonal(out, 0)
+    finish(out)
     return out
 
 

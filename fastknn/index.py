@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _metrics, _storage
+from ._devices import finish, on_host, wants_gpu
 from ._engine import shelf
 from ._engine.job import NO_MASK
 from ._engine.piece import NO_IDS
@@ -49,6 +50,8 @@ class Index:
         It changes only the time taken.
     copy : bool, default True
         With False, the index reads `X` in place, and `X` must not change. A read-only ``np.memmap`` is never copied.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where queries run. With "cuda", rows that are on the GPU stay there, and others are kept there if they fit.
     **metric_params
         As in `knn`. ``V`` and ``VI`` default to those of `X`, and stay so when rows are added.
 
@@ -65,21 +68,27 @@ class Index:
         metric: MetricLike = "euclidean",
         algorithm: str = "auto",
         copy: bool = True,
+        *,
+        device: str = "cpu",
         **metric_params: Any,
     ) -> None:
-        array = as_rows(X, "X")
+        gpu = wants_gpu(device)
+        array = as_rows(X, "X", gpu)
         as_choice(algorithm, "algorithm", ALGORITHMS)
         if copy and not (is_on_disk(array) and not array.flags.writeable):
             array = own_copy(array)
+        finish(array)
         require_finite(array, "X")
         resolved = (
             _Function(metric, metric_params) if callable(metric) else _metrics.resolve(metric, metric_params, [array])
         )
-        self._assemble(resolved, algorithm, column_names(X), shelf.Shelf.of(array, NO_IDS, len(array)))
+        self._assemble(resolved, algorithm, column_names(X), shelf.Shelf.of(array, NO_IDS, len(array)), gpu)
 
-    def _assemble(self, metric: Any, algorithm: str, names: list[str] | None, rows: shelf.Shelf) -> None:
+    def _assemble(self, metric: Any, algorithm: str, names: list[str] | None, rows: shelf.Shelf, gpu: bool) -> None:
+        if gpu:
+            _metrics.require_gpu_support(metric)
         self._metric, self._algorithm, self._names, self._shelf = metric, algorithm, names, rows
-        self._changing = threading.Lock()
+        self._gpu, self._changing = gpu, threading.Lock()
 
     def __len__(self) -> int:
         """Return the number of rows that have not been removed."""
@@ -100,13 +109,15 @@ class Index:
         if queries is None:
             asked, own_ids = rows.live_rows(), NO_IDS if include_self else rows.live_ids()
         else:
-            asked = as_matching_rows(queries, "queries", rows.width, "the index", self._names)
+            asked = as_matching_rows(queries, "queries", rows.width, "the index", self._names, gpu=self._gpu)
         if isinstance(metric, _Function):
             metric = UserMetric(*metric, [asked, *(piece.array for piece in rows.pieces)], rows.count * len(asked))
         _metrics.require_dtype(metric, asked)
         allowed, count = NO_MASK, rows.count
         if mask is not None:
-            allowed = np.array(mask)  # A copy: a mask that changed during the search could leave answers unfilled.
+            allowed = np.array(
+                on_host(mask)
+            )  # A copy: a mask that changed during the search could leave answers unfilled.
             if allowed.dtype != np.bool_ or allowed.shape != (rows.next_id,):
                 raise ValueError(
                     f"mask must hold one bool for each of the {rows.next_id} ids given out, "
@@ -114,7 +125,13 @@ class Index:
                 )
             count = int(np.count_nonzero(allowed if rows.count == rows.next_id else allowed[rows.live_ids()]))
         searched = Searched(
-            rows.pieces, metric, self._algorithm, lambda: require_finite(asked, "queries"), allowed, rows.version
+            rows.pieces,
+            metric,
+            self._algorithm,
+            lambda: require_finite(asked, "queries"),
+            allowed,
+            rows.version,
+            self._gpu,
         )
         return searched, asked, own_ids, count
 
@@ -211,13 +228,14 @@ class Index:
         ndarray of shape (n,), int64
             Their ids.
         """
-        array = own_copy(as_matching_rows(X, "X", self._shelf.width, "the index", self._names))
+        array = own_copy(as_matching_rows(X, "X", self._shelf.width, "the index", self._names, gpu=self._gpu))
         require_finite(array, "X")
         if not isinstance(self._metric, _Function):
             _metrics.require_dtype(self._metric, array)
         with self._changing:
             first = self._shelf.next_id
             self._shelf = self._shelf.with_rows(array)
+            finish(array)
         return np.arange(first, first + len(array))
 
     def remove(self, ids: ArrayLike) -> None:
@@ -232,7 +250,7 @@ class Index:
         ValueError
             If an id is not in the index. Then nothing is removed.
         """
-        given = np.asarray(list(ids) if isinstance(ids, set | frozenset) else ids)
+        given = np.asarray(list(ids) if isinstance(ids, set | frozenset) else on_host(ids))
         if given.size and given.dtype.kind not in "iu":
             raise TypeError(f"ids must be integers, got {given.dtype}; for a mask, pass np.flatnonzero(mask)")
         with self._changing:
@@ -251,7 +269,7 @@ class Index:
         _storage.save(path, self._metric, self._algorithm, self._names, self._shelf)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], mmap: bool = False) -> Self:
+    def load(cls, path: str | os.PathLike[str], mmap: bool = False, *, device: str = "cpu") -> Self:
         """Read an index that `save` wrote.
 
         Parameters
@@ -259,6 +277,8 @@ class Index:
         path : path-like
         mmap : bool, default False
             Leave the rows in the file, which is still read through once to check it.
+        device : {"cpu", "cuda"}, default "cpu"
+            Where queries run. The file is the same for both.
 
         Returns
         -------
@@ -269,15 +289,16 @@ class Index:
         ValueError
             If the file is truncated, damaged, not an index, or from a newer release.
         """
-        index = cls.__new__(cls)
-        index._assemble(*_storage.load(path, mmap))
+        index, gpu = cls.__new__(cls), wants_gpu(device)
+        index._assemble(*_storage.load(path, mmap), gpu)
         return index
 
     def __getstate__(self) -> dict[str, Any]:
         rows, metric = self._shelf, self._metric
         described = tuple(metric) if isinstance(metric, _Function) else (metric.name, metric.weights, metric.constant)
         state = {"version": 1, "metric": described, "algorithm": self._algorithm, "columns": self._names}
-        return state | {"rows": rows.live_rows(), "ids": rows.live_ids(), "next_id": rows.next_id}
+        state |= {"device": "cuda"} if self._gpu else {}
+        return state | {"rows": on_host(rows.live_rows()), "ids": rows.live_ids(), "next_id": rows.next_id}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > 1:
@@ -285,4 +306,4 @@ class Index:
         name, *parameters = state["metric"]
         rows = shelf.Shelf.of(np.asarray(state["rows"]), np.asarray(state["ids"], np.int64), state["next_id"])
         metric = _Function(name, *parameters) if callable(name) else _metrics.Metric(name, rows.width, *parameters)
-        self._assemble(metric, state["algorithm"], state["columns"], rows)
+        self._assemble(metric, state["algorithm"], state["columns"], rows, wants_gpu(state.get("device", "cpu")))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _metrics
+from ._devices import wants_gpu
 from ._engine.piece import NO_IDS, Piece
 from ._engine.search import ALGORITHMS, Searched, nearest, require_enough_rows
 from ._inputs import as_choice, as_count, as_matching_rows, as_rows, column_names, require_finite, tidy_if_small
@@ -23,10 +24,13 @@ def search_arrays(
     include_self: bool = False,
     progress: bool = False,
     names: tuple[str, str] = ("X", "queries"),
+    gpu: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`knn`, for callers whose arrays go by other `names`."""
-    data = tidy_if_small(as_rows(X, names[0]))
-    asked = data if queries is None else as_matching_rows(queries, names[1], data.shape[1], names[0], column_names(X))
+    data = tidy_if_small(as_rows(X, names[0], gpu))
+    asked = data
+    if queries is not None:
+        asked = as_matching_rows(queries, names[1], data.shape[1], names[0], column_names(X), gpu=gpu)
     leaves_self_out = queries is None and not include_self
     k = as_count(k, "k")
     require_enough_rows(k, len(data), leaves_self_out, names[0])
@@ -36,13 +40,17 @@ def search_arrays(
         require_finite(asked, names[1])
 
     if callable(metric):
+        if gpu:
+            _metrics.require_gpu_support(metric)
         resolved: _metrics.Metric = UserMetric(metric, parameters, [data, asked], len(data) * len(asked))
     else:
         if _metrics.canonical_name(metric) in ("seuclidean", "mahalanobis"):
             check()
         resolved = _metrics.resolve(metric, parameters, [data])
         _metrics.require_dtype(resolved, asked)
-    searched = Searched([Piece(data)], resolved, as_choice(algorithm, "algorithm", ALGORITHMS), check)
+        if gpu:
+            _metrics.require_gpu_support(resolved)
+    searched = Searched([Piece(data)], resolved, as_choice(algorithm, "algorithm", ALGORITHMS), check, on_gpu=gpu)
     return nearest(searched, asked, k, np.arange(len(data)) if leaves_self_out else NO_IDS, progress)
 
 
@@ -55,6 +63,7 @@ def knn(
     algorithm: str = "auto",
     include_self: bool = False,
     progress: bool = False,
+    device: str = "cpu",
     **metric_params: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find the `k` rows of `X` nearest to each query, exactly.
@@ -75,6 +84,8 @@ def knn(
         Without `queries`, let a row be its own neighbour.
     progress : bool, default False
         Show a progress bar.
+    device : {"cpu", "cuda"}, default "cpu"
+        With "cuda", an NVIDIA GPU gives the same result. If an input is on the GPU, the result is a CuPy array there.
     **metric_params
         ``p``, ``w``, ``V``, ``VI``, ``packed``, or a function's own. ``V`` and ``VI`` default to those of `X`.
 
@@ -95,4 +106,4 @@ def knn(
     >>> knn([[0, 0], [3, 4], [6, 8]], [[0, 0]], k=2)
     (array([[0., 5.]]), array([[0, 1]]))
     """
-    return search_arrays(X, queries, k, metric, metric_params, algorithm, include_self, progress)
+    return search_arrays(X, queries, k, metric, metric_params, algorithm, include_self, progress, gpu=wants_gpu(device))

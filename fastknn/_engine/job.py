@@ -32,6 +32,7 @@ class Searched(NamedTuple):
     check: Callable[[], None] = _trusted
     mask: np.ndarray = NO_MASK
     version: int = 0
+    on_gpu: bool = False
 
 
 class Job:
@@ -65,11 +66,7 @@ class Job:
             self.check_input()
 
     def allowed(self, piece: Piece) -> np.ndarray | None:
-        """Return which of a piece's rows may be answers, or None if all may."""
-        allowed = piece.removed_at > self.version if self.version and len(piece.removed_at) else None
-        if len(self.mask):
-            allowed = self.mask[piece.row_ids()] & (True if allowed is None else allowed)
-        return allowed
+        return piece.allowed(self.mask, self.version)
 
     def asks_for(self, piece: Piece) -> bool:
         """Return whether the queries are the piece's own rows, in place."""

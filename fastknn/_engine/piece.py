@@ -50,6 +50,11 @@ class Piece:
     def row_ids(self) -> np.ndarray:
         return self.ids if len(self.ids) else np.arange(self.first_id, self.first_id + len(self.array))
 
+    def allowed(self, mask: np.ndarray, version: int) -> np.ndarray | None:
+        """Return which rows may be answers, under a mask of ids and in a version of an index, or None if all may."""
+        allowed = self.removed_at > version if version and len(self.removed_at) else None
+        return mask[self.row_ids()] & (True if allowed is None else allowed) if len(mask) else allowed
+
     def narrowed(self, chosen: np.ndarray) -> "Piece":
         return Piece(self.array, self.first_id, self.ids, self.removed_at, False, chosen)
 

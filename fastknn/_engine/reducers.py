@@ -80,12 +80,20 @@ class Within:
             self.counts[queries] = before
             if not finished:
                 return tally
-            memory.require(40 * (self._listed + found), "the rows within radius", "use count_only or a smaller radius")
+            self._require_room(found)
             room, self._room = found, 2 * found
         if found:
-            self._listed += found
-            self._lists.append((owners[:found].copy(), keys[:found].copy(), ids[:found].copy()))
+            self.add(owners[:found].copy(), keys[:found].copy(), ids[:found].copy())
         return tally
+
+    def _require_room(self, found: int) -> None:
+        memory.require(40 * (self._listed + found), "the rows within radius", "use count_only or a smaller radius")
+
+    def add(self, owners: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> None:
+        """List finds that `counts` has counted."""
+        self._require_room(len(ids))
+        self._listed += len(ids)
+        self._lists.append((owners, keys, ids))
 
     def sorted_finds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return all distances, all ids, and the offsets at which each query's start."""

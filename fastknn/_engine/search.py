@@ -99,6 +99,11 @@ def nearest(
     searched: Searched, queries: np.ndarray, k: int, own_ids: np.ndarray = NO_IDS, progress: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and ids of each query's k nearest rows. There must be that many."""
+    if searched.on_gpu:
+        from .gpu import search
+
+        with _progress(searched, queries, progress) as bar:
+            return search.nearest(searched, queries, k, own_ids, bar)
     if len(queries) * k <= express.MOST_ANSWERS and not (len(searched.mask) or progress):
         found = express.nearest(searched, queries, k, own_ids)
         if found:
@@ -119,6 +124,11 @@ def within(
 ) -> Within:
     found = Within(radii, own_ids, listing)
     with _progress(searched, queries, progress) as bar:
+        if searched.on_gpu:
+            from .gpu import search
+
+            search.within(searched, queries, found, bar)
+            return found
         for block in _query_blocks(searched, queries):
             part = Within(radii[block], own_ids[block], listing)
             _search(searched, queries[block], part, bar)

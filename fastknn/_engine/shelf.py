@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _plan
+from .._devices import joined, on_host
 from .._inputs import is_on_disk, row_blocks
 from .piece import NO_IDS, Piece
 
@@ -49,14 +50,12 @@ class Shelf(NamedTuple):
 
     def live_rows(self, first: int = 0, stop: int | None = None) -> np.ndarray:
         arrays = [self.pieces[number].array[self._alive(number)] for number in range(len(self.pieces))[first:stop]]
-        return (
-            arrays[0] if len(arrays) == 1 else np.concatenate(arrays) if arrays else np.empty((0, self.width), np.uint8)
-        )
+        return arrays[0] if len(arrays) == 1 else joined(arrays) if arrays else np.empty((0, self.width), np.uint8)
 
     def live_blocks(self) -> Iterator[np.ndarray]:
         for number, piece in enumerate(self.pieces):
             for rows in row_blocks(piece.array, _plan.BLOCK_BYTES // 4):
-                yield piece.array[rows][self._alive(number, rows)]
+                yield on_host(piece.array[rows])[self._alive(number, rows)]
 
     def _rewritten(self, first: int, stop: int) -> "Shelf":
         """Return the shelf with these pieces as one, or as none if they have no rows left."""

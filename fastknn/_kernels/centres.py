@@ -46,12 +46,12 @@ class Sums(NamedTuple):
 
 
 @inline
-def _part_of(row: Any, at: int) -> Any:
+def part_of(row: Any, at: int) -> Any:
     return load(Parts, row, at) if at + PARTS <= len(row) else load(Parts, row, at, len(row) - at)
 
 
 @inline
-def _add_exactly(leading: Any, rest: Any, term: Any) -> Any:
+def add_exactly(leading: Any, rest: Any, term: Any) -> Any:
     total = leading + term
     taken = total - leading
     return total, rest + ((leading - (total - taken)) + (term - taken))
@@ -63,12 +63,12 @@ def _add_row(sums: Sums, cluster: int, row: Any, weight: float) -> None:
     parts, totals = sums.parts[2 * cluster * sums.stride :], sums.totals[cluster * TOTALS :]
     largest = splat(Parts, 0.0)
     for at in range(0, len(row), PARTS):
-        term = _part_of(row, at) * weight
-        leading, rest = _add_exactly(load(Parts, parts, at), load(Parts, parts, sums.stride + at), term)
+        term = part_of(row, at) * weight
+        leading, rest = add_exactly(load(Parts, parts, at), load(Parts, parts, sums.stride + at), term)
         store(parts, at, leading)
         store(parts, sums.stride + at, rest)
         largest = maximum(largest, abs(term))
-    totals[WEIGHT], totals[WEIGHT_REST] = _add_exactly(totals[WEIGHT], totals[WEIGHT_REST], weight)
+    totals[WEIGHT], totals[WEIGHT_REST] = add_exactly(totals[WEIGHT], totals[WEIGHT_REST], weight)
     totals[MEMBERS] += math.copysign(1.0, weight)
     totals[CHANGED] = 1.0
     if weight < 0:
@@ -133,10 +133,10 @@ def has_cancelled(sums: Sums) -> bool:
 @inline
 def _write_mean(sums: Sums, cluster: int, mean: Any) -> None:
     parts, totals = sums.parts[2 * cluster * sums.stride :], sums.totals[cluster * TOTALS :]
-    weight, weight_rest = _add_exactly(totals[WEIGHT], 0.0, totals[WEIGHT_REST])
+    weight, weight_rest = add_exactly(totals[WEIGHT], 0.0, totals[WEIGHT_REST])
     inverse = 1.0 / weight
     for at in range(0, sums.stride, PARTS):
-        total, rest = _add_exactly(load(Parts, parts, at), splat(Parts, 0.0), load(Parts, parts, sums.stride + at))
+        total, rest = add_exactly(load(Parts, parts, at), splat(Parts, 0.0), load(Parts, parts, sums.stride + at))
         rough = total * inverse
         store(mean, at, rough + (exact_fma(-rough, weight, total) + (rest - rough * weight_rest)) * inverse)
 
@@ -149,26 +149,32 @@ def _squared_length(values: Any) -> float:
     return lane_sum(total)
 
 
+@inline
+def move_centre(sums: Sums, cluster: int, centre: Any, spherical: bool, single: bool, mean: Any) -> float:
+    """Move a centre that has changed to its mean, in float32 if `single`, and return the square of how far."""
+    totals, width = sums.totals[cluster * TOTALS :], len(centre)
+    if not totals[CHANGED] or not totals[MEMBERS]:
+        return 0.0
+    totals[CHANGED] = 0.0
+    _write_mean(sums, cluster, mean)
+    length = math.sqrt(_squared_length(mean)) if spherical else 1.0
+    if not length:
+        return 0.0
+    for at in range(0, width, PARTS):
+        new = load(Parts, mean, at) / length if spherical else load(Parts, mean, at)
+        new = convert(convert(new, float32), float64) if single else new
+        store(mean, at, new - load(Parts, centre, at, width - at))
+        store(centre, at, new, width - at)
+    return _squared_length(mean)
+
+
 @kernel
 def move_centres(sums: Sums, centres: F64s, spherical: bool, single: bool, drifts: F64s, mean: F64s) -> float:
-    """Move each changed centre to its mean, in float32 if `single`, and return the sum of the squared moves."""
+    """Move every centre, and return the sum of the squared moves."""
     width, shift = len(centres) // len(drifts), 0.0
     for cluster in range(len(drifts)):
-        totals, centre = sums.totals[cluster * TOTALS :], centres[cluster * width : (cluster + 1) * width]
-        drifts[cluster] = 0.0
-        if not totals[CHANGED] or not totals[MEMBERS]:
-            continue
-        totals[CHANGED] = 0.0
-        _write_mean(sums, cluster, mean)
-        length = math.sqrt(_squared_length(mean)) if spherical else 1.0
-        if length:
-            for at in range(0, width, PARTS):
-                new = load(Parts, mean, at) / length if spherical else load(Parts, mean, at)
-                new = convert(convert(new, float32), float64) if single else new
-                store(mean, at, new - load(Parts, centre, at, width - at))
-                store(centre, at, new, width - at)
-            squared = _squared_length(mean)
-            drifts[cluster], shift = math.sqrt(squared), shift + squared
+        squared = move_centre(sums, cluster, centres[cluster * width : (cluster + 1) * width], spherical, single, mean)
+        drifts[cluster], shift = math.sqrt(squared), shift + squared
     return shift
 
 
@@ -213,7 +219,7 @@ def moment_adder(name: str, dtype: np.dtype) -> Any:
         for row in range(first, stop):
             values, row_squares = fetch(data, row, spare), splat(Parts, 0.0)
             for at in range(0, data.width, PARTS):
-                offset = _part_of(values, at) - _part_of(origin, at)
+                offset = part_of(values, at) - part_of(origin, at)
                 offset = select(offset == offset, offset, 0.0) if prepared else offset
                 store(sums, at, load(Parts, sums, at) + offset)
                 row_squares += offset * offset

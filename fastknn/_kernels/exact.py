@@ -36,6 +36,10 @@ def _no_weights(rows: Rows) -> None:
     return None
 
 
+def weights_getter(weighted: bool) -> Any:
+    return _given_weights if weighted else _no_weights
+
+
 @inline
 def widen(values: Any, out: Any) -> None:
     whole = len(values) & -PARTS
@@ -49,11 +53,7 @@ def widen(values: Any, out: Any) -> None:
 @functools.cache
 def row_reader(prepare: Any, weighted: bool, dtype: np.dtype) -> Any:
     """Make the helper that writes one row, widened and prepared, to `out`."""
-    element, weights_of, prepare = (
-        element_type(dtype),
-        _given_weights if weighted else _no_weights,
-        prepare or unchanged,
-    )
+    element, weights_of, prepare = element_type(dtype), weights_getter(weighted), prepare or unchanged
 
     @inline
     def read_row(rows: Rows, row: int, out: Any) -> None:
@@ -101,7 +101,7 @@ def measurer(name: str, weighted: bool, dtype: np.dtype | None) -> Any:
     """A `dtype` of None stands for rows that come from `read_all`."""
     prepare, dtype = (None, np.dtype(np.float64)) if dtype is None else (DEFINITIONS[name].prepare, dtype)
     distance, fetch = DEFINITIONS[name].distance, row_fetcher(prepare, weighted, dtype)
-    weights_of, item_size = _given_weights if weighted else _no_weights, dtype.itemsize
+    weights_of, item_size = weights_getter(weighted), dtype.itemsize
 
     def measure(query: F64s, rows: Rows, chosen: I32s, first: int, out: F64s, spare: F64s) -> None:
         """Fill `out` with the distances to the `chosen` rows or, if none are, to those from `first` on."""

@@ -36,11 +36,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _numba_type(annotation: Any) -> Any:
+def numba_type(annotation: Any) -> Any:
     if hasattr(annotation, "__metadata__"):
         return annotation.__metadata__[0]
     if hasattr(annotation, "_fields"):
-        return types.NamedTuple([_numba_type(field) for field in annotation.__annotations__.values()], annotation)
+        return types.NamedTuple([numba_type(field) for field in annotation.__annotations__.values()], annotation)
     return _SCALARS[annotation]
 
 
@@ -74,8 +74,8 @@ class Kernel:
         self._name = name
         self._result: Any = None
         annotated = inspect.signature(function)
-        arguments = [_numba_type(parameter.annotation) for parameter in annotated.parameters.values()]
-        self._signature = _numba_type(annotated.return_annotation)(*arguments)
+        arguments = [numba_type(parameter.annotation) for parameter in annotated.parameters.values()]
+        self._signature = numba_type(annotated.return_annotation)(*arguments)
         self.address = 0
         if name:
             function.__qualname__ = name  # Variants of one function must not share a symbol.
@@ -142,15 +142,18 @@ def plain_kernels() -> list[Kernel]:
     return _plain.copy()
 
 
-def variants(factory: Callable[..., Any]) -> Callable[..., Any]:
-    """Declare a family of kernels: `factory` takes names, dtypes and flags, and returns the function to compile."""
-
+def variants_of(kind: Callable[[Any, str], Any], factory: Callable[..., Any]) -> Callable[..., Any]:
     @functools.cache
     @functools.wraps(factory)
-    def variant(*choices: Any) -> Kernel:
-        return Kernel(factory(*choices), ".".join(map(str, (factory.__module__, factory.__name__, *choices))))
+    def variant(*choices: Any) -> Any:
+        return kind(factory(*choices), ".".join(map(str, (factory.__module__, factory.__name__, *choices))))
 
     return variant
+
+
+def variants(factory: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare a family of kernels: `factory` takes names, dtypes and flags, and returns the function to compile."""
+    return variants_of(Kernel, factory)
 
 
 def inline(function: Any) -> Any:

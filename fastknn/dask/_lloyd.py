@@ -4,7 +4,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._engine.kmeans.lloyd import Fit
+from .._engine.kmeans.steps import Fit
 from .._kernels.centres import MEMBERS
 from ._shards import Shard, Shards, best, total
 

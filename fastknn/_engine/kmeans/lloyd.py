@@ -1,6 +1,7 @@
 """Lloyd's steps from given centres."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numpy as np
 
@@ -28,19 +29,12 @@ from ..._runtime.cpu import LANES
 from ..._runtime.memory import aligned, padded
 from ..._runtime.progress import SILENT, Progress
 from ..frames import NO_ROWS, Screen
-from ..topk import largest_first
 from .crew import Crew
 from .points import Points
+from .steps import Fit, Steps
 
 _MOST_SMALL_STEPS = 10_000  # One call cannot be interrupted.
 _ROUNDED_DIRECTION = 2.0**-21  # How far a unit centre in float32 may lie from the direction that it stands for.
-
-
-class Fit(NamedTuple):
-    centres: np.ndarray
-    labels: np.ndarray
-    inertia: float
-    steps: int
 
 
 def _store(screen: Screen, count: int) -> Store:
@@ -50,7 +44,7 @@ def _store(screen: Screen, count: int) -> Store:
     return Store(rows, count, stage, np.zeros(1, np.int64))  # type: ignore[arg-type]
 
 
-class Lloyd:
+class Lloyd(Steps):
     """The state of one run. `centres` is float64, and is moved in place. With `once`, no packed rows are kept."""
 
     def __init__(self, points: Points, centres: np.ndarray, once: bool = False) -> None:
@@ -99,7 +93,6 @@ class Lloyd:
         )
 
     def assign(self) -> int:
-        """Label every row with its nearest centre, and return how many labels changed."""
         if self._coarse:
             self._crew.dismiss()
             del self._crew, self._kept
@@ -139,22 +132,17 @@ class Lloyd:
         self._tallies[0, MOVED] = len(rows)
         self.add_up(len(rows))
 
-    def _refill_empty_clusters(self) -> int:
-        """Give each empty cluster the costliest row that its own cluster can spare. Return how many got one."""
-        members = self.sums.totals[:, MEMBERS].copy()
-        empty, costs = np.flatnonzero(members == 0), self.points.costs(self.centres, self.labels)
-        costs[self.points.weights == 0] = 0.0
-        rows: list[int] = []
-        for row in largest_first(costs, len(self.centres)):
-            if len(rows) < len(empty) and costs[row] > 0 and members[self.labels[row]] > 1:
-                members[self.labels[row]] -= 1
-                rows.append(row)
-        old_labels, self.labels[rows] = self.labels[rows], empty[: len(rows)]
+    def refill_empty_clusters(self) -> int:
+        if not count_empty(self.sums.totals):
+            return 0
+        members = self.sums.totals[:, MEMBERS]
+        (rows, clusters), empty = self.spare_rows(self.centres, self.labels, members), members == 0
+        old_labels, self.labels[rows] = self.labels[rows], clusters
         self.sums.parts.reshape(len(members), -1)[empty] = self.sums.totals[empty] = 0.0
-        self._add_up_moves(np.array(rows, np.int32), old_labels)
+        self._add_up_moves(rows, old_labels)
         return len(rows)
 
-    def _move_centres(self) -> float:
+    def move_centres(self) -> float:
         points, screen = self.points, self._screen
         if has_cancelled(self.sums):
             self.sums.parts.fill(0.0)
@@ -165,26 +153,16 @@ class Lloyd:
         wear_from_drifts(self._drifts, screen.scale * screen.stretch**2, floor, self._wear)
         return shift
 
-    def run(self, most_steps: int, tolerance: float, progress: Progress = SILENT) -> Fit:
-        """Step until no label changes, or the centres' squared moves sum to `tolerance` or less."""
-        moved, step = self.assign(), 0
-        while step < most_steps:
-            step += 1
-            self.add_up(moved)
-            if count_empty(self.sums.totals):
-                moved += self._refill_empty_clusters()
-            if not moved:
-                break
-            shift = self._move_centres()
-            moved = self.assign()
-            if progress is not SILENT:
-                progress.advance(1, inertia=f"{self.points.inertia(self.centres, self.labels):.8g}")
-            if shift <= tolerance:
-                break
+    def step(self, most_steps: int, tolerance: float, progress: Progress) -> int:
+        steps = super().step(most_steps, tolerance, progress)
         self._crew.dismiss()
-        return Fit(self.centres, self.labels, self.points.inertia(self.centres, self.labels), step)
+        return steps
+
+    def fit(self, steps: int) -> Fit:
+        return Fit(self.centres, self.labels, self.points.inertia(self.centres, self.labels), steps)
 
 
+@functools.singledispatch
 def run_lloyd(
     points: Points, centres: np.ndarray, most_steps: int, tolerance: float, progress: Progress = SILENT
 ) -> Fit:

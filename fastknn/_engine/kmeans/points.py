@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import _plan
+from ..._devices import on_host
 from ..._inputs import is_on_disk, is_tidy, own_copy, require_finite, row_blocks, tidy
 from ..._kernels.centres import cost_measurer, moment_adder
 from ..._kernels.metrics import PARTS
@@ -34,6 +35,8 @@ def _tidy_copy(array: np.ndarray) -> np.ndarray:
 class Points:
     """`metric` decides labels; `cost` is what the inertia sums. A zero row has no direction, and so no weight."""
 
+    on_gpu = False
+
     def __init__(self, array: np.ndarray, weights: np.ndarray | None, spherical: bool) -> None:
         self.array = tidy(array if is_tidy(array) else _tidy_copy(array))
         (self.count, self.width), self.on_disk = array.shape, is_on_disk(self.array)
@@ -46,7 +49,7 @@ class Points:
         if spherical:
             require_finite(self.array, "X")
             blocks = row_blocks(self.array, _plan.BLOCK_BYTES)
-            self.weights = self.weights * np.concatenate([self.array[rows].any(axis=1) for rows in blocks])
+            self.weights = self.weights * np.concatenate([on_host(self.array[rows].any(axis=1)) for rows in blocks])
         self._packed: dict[Any, Any] = {}
         self._screens: dict[np.dtype, Screen] = {}
 
@@ -91,11 +94,15 @@ class Points:
 
     def as_centres(self, rows: Any) -> np.ndarray:
         """Return a float64 copy of values that the result can hold, of length 1 if the clustering is spherical."""
-        centres = np.array(rows, np.float64, order="C")
+        centres = np.array(on_host(rows), np.float64, order="C")
         if self.spherical:
             centres /= abs(centres).max(axis=1, keepdims=True)
             centres /= np.linalg.norm(centres, axis=1, keepdims=True)
         return centres.astype(np.float32).astype(np.float64) if self.single else centres
+
+    def delivered(self, centres: np.ndarray, labels: Any) -> tuple[Any, Any]:
+        """Return a result's arrays on the device where the rows are."""
+        return centres, labels
 
     def measure(self, metric: Metric, centres: np.ndarray, labels: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Fill `out` with each row's distance to its own centre."""

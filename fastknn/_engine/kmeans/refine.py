@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._devices import on_host
 from ..._runtime.progress import Progress
 from ..piece import Piece
 from ..search import Searched, nearest
-from .lloyd import Fit, run_lloyd
+from .lloyd import run_lloyd
 from .points import Points
+from .steps import Fit
 
 _SETTLING_STEPS = 12
 _WORTHWHILE = 1e-4  # A smaller gain is kept, but does not prolong the search.
@@ -22,11 +24,11 @@ _MOST_RANDOM_ROUNDS = 300
 
 def _costly_rows(points: Points, fit: Fit, count: int, anywhere: bool, random: Any) -> np.ndarray:
     """Draw rows in proportion to their cost: one from each of the costliest clusters, or from `anywhere`."""
-    costs = points.costs(fit.centres, fit.labels) * points.weights
-    by_cluster = np.bincount(fit.labels, costs, len(fit.centres))
+    costs, labels = points.costs(fit.centres, fit.labels) * points.weights, on_host(fit.labels)
+    by_cluster = np.bincount(labels, costs, len(fit.centres))
     rows = []
     for cluster in np.argsort(-by_cluster, kind="stable")[:count]:
-        members = np.arange(points.count) if anywhere else np.flatnonzero(fit.labels == cluster)
+        members = np.arange(points.count) if anywhere else np.flatnonzero(labels == cluster)
         if by_cluster[cluster]:
             shares = np.cumsum(costs[members])
             rows.append(members[np.searchsorted(shares, random.random() * shares[-1], side="right")])
@@ -34,9 +36,10 @@ def _costly_rows(points: Points, fit: Fit, count: int, anywhere: bool, random: A
 
 
 def _without_least_useful(points: Points, centres: np.ndarray, count: int) -> np.ndarray:
-    distances, labels = nearest(Searched([Piece(centres)], points.cost), points.array, 2)
+    searched = Searched([Piece(centres)], points.cost, on_gpu=points.on_gpu)
+    distances, labels = map(on_host, nearest(searched, points.array, 2))
     usefulness = np.bincount(labels[:, 0], (distances[:, 1] - distances[:, 0]) * points.weights, len(centres))
-    neighbours = nearest(Searched([Piece(centres)], points.cost), centres, 1, np.arange(len(centres)))[1][:, 0]
+    neighbours = nearest(searched, centres, 1, np.arange(len(centres)))[1][:, 0]
     removed: list[int] = []
     spared: set[int] = set()  # Two close centres each look useless only while the other is there.
     for centre in np.argsort(usefulness, kind="stable").tolist():

@@ -1,6 +1,7 @@
 """Greedy k-means++, drawing the same random numbers as scikit-learn does."""
 
 import contextlib
+import functools
 import math
 from typing import Any
 
@@ -118,12 +119,17 @@ class _Seeding:
         return self._contenders[gains.index(max(gains))]
 
 
+def first_seed_and_draws(points: Points, clusters: int, trials: int, random: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first seed in every seed's place, and the random numbers for the others."""
+    shares = points.weights.cumsum()
+    first = min(shares.searchsorted(random.random() * shares[-1], "right"), points.count - 1)
+    return np.full(clusters, first), random.random((clusters - 1, trials))
+
+
+@functools.singledispatch
 def choose_seeds(points: Points, clusters: int, trials: int, random: Any) -> np.ndarray:
     """Return the rows chosen. Once every row is a seed or its copy, the first seed repeats."""
-    shares = points.weights.cumsum()
-    seeds = np.full(clusters, min(shares.searchsorted(random.random() * shares[-1], "right"), points.count - 1))
-    del shares
-    draws = random.random((clusters - 1, trials))
+    seeds, draws = first_seed_and_draws(points, clusters, trials, random)
     if _plan.clusters_in_one_call(points.metric, points.count, trials):
         routines = points.cost.read(points.dtype), points.cost.measure(points.dtype)
         seed_in_one_call(_cover(points, trials, 1.0), *routines, draws, seeds, np.empty(2 * points.width + 1))

@@ -7,6 +7,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from ..._runtime.cpu import FEATURES
+from .nvvm import on_gpu
 from .span import INDEX, pointer
 from .vector import call
 
@@ -19,12 +20,21 @@ def atomic_read(typing_context: Any, span: Any, at: Any) -> Any:
     )
 
 
-@intrinsic
-def atomic_add(typing_context: Any, span: Any, at: Any, amount: Any) -> Any:
-    """Add to a counter."""
-    return types.int64(span, types.int64, types.int64), lambda context, builder, _, values: builder.atomic_rmw(
-        "add", pointer(context, builder, values[0], values[1], INDEX(1)), values[2], "seq_cst"
-    )
+def _changing(operation: str) -> Any:
+    """Make `f(span, at, operand)`, which changes a counter and returns what it held."""
+
+    def change(typing_context: Any, span: Any, at: Any, operand: Any) -> Any:
+        return types.int64(span, types.int64, types.int64), lambda context, builder, _, values: builder.atomic_rmw(
+            operation,
+            pointer(context, builder, values[0], values[1], INDEX(1)),
+            values[2],
+            "monotonic" if on_gpu(builder) else "seq_cst",  # On a GPU, the end of a kernel orders memory.
+        )
+
+    return intrinsic(change)
+
+
+atomic_add, atomic_swap = _changing("add"), _changing("xchg")
 
 
 @intrinsic

@@ -9,6 +9,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from ..._runtime.cpu import AVX512, FEATURES, LANES
+from . import nvvm
 from .span import INDEX, pointer
 from .vector import LANE, call, shuffle, spread, suffix, write
 
@@ -140,7 +141,10 @@ def prefetch(typing_context: Any, span: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.bitcast(pointer(context, builder, values[0], values[1], INDEX(0)), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, LANE(0), LANE(3), LANE(1))
+        if nvvm.on_gpu(builder):
+            nvvm.prefetch(builder, address)
+        else:
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), address, LANE(0), LANE(3), LANE(1))
         return context.get_dummy_value()
 
     return types.none(span, types.int64), emit

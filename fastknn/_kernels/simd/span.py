@@ -14,6 +14,8 @@ from numba.core import cgutils, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
 
+from .nvvm import scalar_alignment
+
 INDEX = ir.IntType(64)
 
 # Numba has no float16, so its bits travel as an integer type of their own and `load` decodes them.
@@ -110,12 +112,17 @@ def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @lower_builtin(operator.getitem, Span, types.int64)
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(pointer(context, builder, values[0], values[1], INDEX(1)), align=1)
+    address = pointer(context, builder, values[0], values[1], INDEX(1))
+    return builder.load(address, align=scalar_alignment(builder, context.get_value_type(signature.return_type)))
 
 
 @lower_builtin(operator.setitem, Span, types.int64, types.Any)
 def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.store(values[2], pointer(context, builder, values[0], values[1], INDEX(1)), align=1)
+    builder.store(
+        values[2],
+        pointer(context, builder, values[0], values[1], INDEX(1)),
+        align=scalar_alignment(builder, values[2].type),
+    )
     return context.get_dummy_value()
 
 

@@ -10,6 +10,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from ..._runtime.cpu import AVX512, LANES
+from . import nvvm
 from .span import HALF, INDEX, element_type, pointer
 
 LANE = ir.IntType(32)
@@ -80,9 +81,17 @@ def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
 
 
 def _function(name: str) -> Callable[..., Any]:
-    return lambda builder, vector, *values: call(
-        builder, f"llvm.{name}.{suffix(values[0].type)}", values[0].type, *values
-    )
+    def emit(builder: Any, vector: Vector, *values: Any) -> Any:
+        if nvvm.on_gpu(builder):
+            return nvvm.function(builder, name, *values)
+        return call(builder, f"llvm.{name}.{suffix(values[0].type)}", values[0].type, *values)
+
+    return emit
+
+
+def _negated(builder: Any, vector: Vector, value: Any) -> Any:
+    """NVIDIA's compiler does not know `fneg`."""
+    return builder.fsub(constant(value.type, -0.0), value) if vector.floating else builder.neg(value)
 
 
 def _pick(sign: str) -> Callable[..., Any]:
@@ -135,7 +144,7 @@ for _name, _for_floats, _for_integers in [
         _lanewise(getattr(operator, _spelling), _instruction(_for_floats, _for_integers))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _lanewise(getattr(operator, _name), _compare(_sign), compares=True)
-_lanewise(operator.neg, _instruction("fneg", "neg"), arity=1)
+_lanewise(operator.neg, _negated, arity=1)
 _lanewise(operator.invert, lambda builder, vector, value: builder.xor(value, constant(value.type, -1)), arity=1)
 _lanewise(abs, _function("fabs"), arity=1)
 
@@ -214,7 +223,10 @@ def converted(context: Any, builder: Any, value: Any, source: Any, target: Any) 
     if source == target:
         return value
     if source == HALF:
-        return converted(context, builder, _decode_half(builder, value), types.float32, target)
+        decode = nvvm.decode_half if nvvm.on_gpu(builder) else _decode_half
+        return converted(context, builder, decode(builder, value), types.float32, target)
+    if target == HALF:  # Only the GPU's screen writes float16.
+        return nvvm.encode_half(builder, converted(context, builder, value, source, types.float32))
     result = ir.VectorType(context.get_value_type(target), value.type.count)
     widens = target.bitwidth > source.bitwidth
     if isinstance(source, types.Float):
@@ -279,6 +291,9 @@ def _first_lanes(builder: Any, count: Any, stored: Any) -> tuple[Any, Any]:
 def read(context: Any, builder: Any, vector: Vector, source: Any, span: Any, at: Any, count: Any = None) -> Any:
     """Emit a load from a span of `source`, converted to `vector`."""
     stored = ir.VectorType(context.get_value_type(source), vector.lanes)
+    if nvvm.on_gpu(builder):
+        value = nvvm.read(builder, pointer(context, builder, span, at, INDEX(1)), stored, count)
+        return converted(context, builder, value, source, vector.element)
     count, mask = (INDEX(vector.lanes), None) if count is None else _first_lanes(builder, count, stored)
     address = builder.bitcast(pointer(context, builder, span, at, count), stored.as_pointer())
     if mask is None:
@@ -290,6 +305,9 @@ def read(context: Any, builder: Any, vector: Vector, source: Any, span: Any, at:
 
 def write(context: Any, builder: Any, span: Any, at: Any, value: Any, count: Any = None) -> None:
     """Emit a store."""
+    if nvvm.on_gpu(builder):
+        nvvm.write(builder, pointer(context, builder, span, at, INDEX(1)), value, count)
+        return
     lanes = INDEX(value.type.count)
     count, mask = (lanes, None) if count is None else _first_lanes(builder, count, value.type)
     address = builder.bitcast(pointer(context, builder, span, at, count), value.type.as_pointer())
@@ -321,6 +339,22 @@ def load(typing_context: Any, kind: Any, span: Any, at: Any, count: Any = None) 
         return read(context, builder, vector, span.element, *values[1 : 3 if count == types.none else 4])
 
     return vector(kind, span, types.int64, count), emit
+
+
+@intrinsic
+def load_aligned(typing_context: Any, kind: Any, span: Any, at: Any) -> Any:
+    """Read and convert a vector whose address is a multiple of its size, or of 16 bytes. It saves a GPU the test."""
+    vector = kind.instance_type
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(span.element), vector.lanes)
+        address = builder.bitcast(
+            pointer(context, builder, values[1], values[2], INDEX(vector.lanes)), stored.as_pointer()
+        )
+        value = builder.load(address, align=min(vector.lanes * span.element.bitwidth // 8, nvvm.WIDEST_LOAD))
+        return converted(context, builder, value, span.element, vector.element)
+
+    return vector(kind, span, types.int64), emit
 
 
 @intrinsic

@@ -1,0 +1,1 @@
+"""The engine for `device="cuda"`. Only such a call imports it, and with it CuPy."""
