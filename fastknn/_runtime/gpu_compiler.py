@@ -6,7 +6,7 @@ numba-cuda compiles it, fastknn's cache keeps it, and CuPy launches it on the cu
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import cupy as cp
@@ -20,17 +20,16 @@ from .compiler import inline, numba_type, variants_of
 _BLOCK = 128
 
 
-def _flattened(kind: Any, value: Any) -> Iterator[Any]:
+def _flattener(kind: Any) -> Callable[[Any], list[Any]]:
+    """Make the function that turns an argument into the scalars that a compiled kernel takes."""
     if isinstance(kind, types.BaseTuple):
-        for field, part in zip(kind, value, strict=True):
-            yield from _flattened(field, part)
-    elif kind in (types.int64, types.float64, types.boolean):
-        yield (
-            np.float64(value) if kind is types.float64 else np.int64(value) if kind is types.int64 else np.bool_(value)
-        )
-    else:
-        yield np.uint64(value.data.ptr)
-        yield np.int64(8 * value.nbytes // kind.element.bitwidth)
+        fields = [_flattener(field) for field in kind]
+        return lambda value: [each for flatten, part in zip(fields, value, strict=True) for each in flatten(part)]
+    if isinstance(kind, types.Number | types.Boolean):
+        scalar = np.dtype(kind.name).type
+        return lambda value: [scalar(value)]
+    size = kind.element.bitwidth // 8
+    return lambda array: [np.uint64(array.data.ptr), np.int64(array.nbytes // size)]
 
 
 def _compile(function: Any, parameters: Any, capability: tuple[int, int]) -> tuple[str, bytes]:
@@ -57,6 +56,7 @@ class GpuKernel:
         self._function, self._name = function, name
         annotations = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
         self._parameters = types.Tuple([numba_type(annotation) for annotation in annotations[1:]])
+        self._flatten = _flattener(self._parameters)
         self._by_device: dict[int, Any] = {}
 
     def _load(self, device: int) -> Any:
@@ -73,7 +73,7 @@ class GpuKernel:
         device = cp.cuda.runtime.getDevice()
         launch = self._by_device.get(device) or self._load(device)
         if threads:
-            launch((-(-threads // _BLOCK),), (_BLOCK,), (np.int64(threads), *_flattened(self._parameters, arguments)))
+            launch((-(-threads // _BLOCK),), (_BLOCK,), (np.int64(threads), *self._flatten(arguments)))
 
 
 def gpu_kernel(function: Any) -> Any:
