@@ -1,6 +1,7 @@
-"""Time and efficiency of large jobs at 1, 2, 4, 8 and 16 threads: `python -m bench.scaling`."""
+"""Time and efficiency of large jobs at 1, 2, 4, 8 and 16 threads: `python -m bench.scaling [words]`."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,11 +49,13 @@ def _physical_cores():
     return len({Path(siblings.format(number)).read_text() for number in os.sched_getaffinity(0)})
 
 
-def main():
+def main(words):
     cores = _physical_cores()
     print(f"{cpu.NAME}, {len(os.sched_getaffinity(0))} threads on {cores} cores\n")
     print(f"| job | {' | '.join(map(str, THREADS))} |\n| --- |{' ---: |' * len(THREADS)}")
     for name, build in JOBS.items():
+        if words and not any(word in name for word in words):
+            continue
         job, times = build(), dict.fromkeys(THREADS, np.inf)
         job()
         for _ in range(ROUNDS):
@@ -64,4 +67,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -42,6 +42,13 @@ def _costs_with(points: Points, blocks: Blocks, costs: Any, rows: np.ndarray) ->
     return lowered
 
 
+def _best_trial(costs: Any, lowered: Any, weights: Any) -> tuple[int, Any]:
+    """Return the trial that gains most, and its costs. One at a time, since each takes memory for every row."""
+    gains = cp.stack([((costs - line) * weights).reshape(-1, BLOCK).sum(axis=1) for line in lowered])
+    best = int(gains.get().sum(axis=1).argmax())
+    return best, lowered[best].copy()
+
+
 def draw_seeds(points: Points, blocks: Blocks, clusters: int, trials: int, random: Any) -> np.ndarray:
     seeds, draws = first_seed_and_draws(points, clusters, trials, random)
     weights = cp.asarray(np.pad(points.weights, (0, padded(points.count, BLOCK) - points.count)))
@@ -50,7 +57,6 @@ def draw_seeds(points: Points, blocks: Blocks, clusters: int, trials: int, rando
         rows = _drawn_rows(costs * weights, draws[number - 1])
         if not len(rows):
             break
-        lowered = _costs_with(points, blocks, costs, rows)
-        gains = ((costs - lowered) * weights).reshape(len(rows), -1, BLOCK).sum(axis=2).get().sum(axis=1)
-        seeds[number], costs = rows[gains.argmax()], lowered[gains.argmax()].copy()
+        best, costs = _best_trial(costs, _costs_with(points, blocks, costs, rows), weights)
+        seeds[number] = rows[best]
     return seeds
