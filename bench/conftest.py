@@ -8,7 +8,7 @@ from fastknn._runtime import cpu
 
 from .timing import HEADER, summary
 
-_PACKAGES = ("numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "pykdtree", "superkmeans")
+_PACKAGES = ("numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "pykdtree")
 _outcomes = {}
 
 

@@ -11,6 +11,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 import faiss
 import numpy as np
@@ -270,6 +271,8 @@ def lloyd(data, clusters, steps=20):
 
 
 def lloyd_beside_approximate(data, clusters):
+    if not find_spec("superkmeans"):
+        return lloyd(data, clusters)
     from superkmeans import SuperKMeans
 
     contest, single = lloyd(data, clusters), _single(data)

@@ -13,7 +13,7 @@ from ._kernels.exact import measurer, read_all, reader
 from ._kernels.metrics import DEFINITIONS, DOT
 from ._kernels.stage import stager
 
-MetricLike = str | Callable[..., float]
+type MetricLike = str | Callable[..., float]
 NO_WEIGHTS = np.empty(0)
 _ALIASES = {
     "braycurtis": (),

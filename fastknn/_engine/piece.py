@@ -1,7 +1,7 @@
 """A run of the searched rows, with their ids and whatever has been built over them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from .._metrics import Metric
 from .._runtime.threads import slices
 from .frames import NO_ROWS
 
-Built = TypeVar("Built")
 NO_IDS = np.empty(0, np.int64)
 
 
@@ -36,7 +35,7 @@ class Piece:
         self.prepared: dict[Any, Any] = {}  # For the express path.
         self.served = 0  # Queries so far. Threads may lose a count, which only delays a build.
 
-    def built(self, key: Any, build: Callable[[], Built]) -> Built:
+    def built[Built](self, key: Any, build: Callable[[], Built]) -> Built:
         if key in self._built:
             return self._built[key]
         return self._built.setdefault(key, build()) if self.keeps else build()

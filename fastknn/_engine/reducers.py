@@ -12,7 +12,7 @@ from .frames import NO_ROWS
 from .piece import NO_IDS
 
 # Runs a kernel with these `Answers`, and tells whether it finished.
-Attempt = Callable[[tuple[Any, ...]], bool]
+type Attempt = Callable[[tuple[Any, ...]], bool]
 NO_DISTANCES = np.empty(0)
 _SHORT_RUN = 64
 _RADIUS_KEEP = 48  # What the planner takes a radius to hold.
@@ -127,4 +127,4 @@ def by_query(finds: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return runs
 
 
-Reducer = Nearest | Within
+type Reducer = Nearest | Within

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-RandomLike = int | np.random.RandomState | np.random.Generator | None
+type RandomLike = int | np.random.RandomState | np.random.Generator | None
 
 
 _spare = threading.local()

@@ -13,9 +13,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-Task = TypeVar("Task")
 _MOST_THREADS = 1024
 _limit: ContextVar[int | None] = ContextVar("fastknn_threads", default=None)
 
@@ -96,7 +95,7 @@ def start(work: Callable[..., Any], *arguments: Any) -> Future[Any] | None:
         return None
 
 
-def run(work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> None:
+def run[Task](work: Callable[[Task], Any], tasks: Iterable[Task], threads: int) -> None:
     """Call `work` on every task, on the calling thread and up to `threads - 1` others."""
     waiting = deque(tasks)
     if threads == 1 or len(waiting) == 1:

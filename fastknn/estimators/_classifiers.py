@@ -16,7 +16,7 @@ def _vote_shares(queries: np.ndarray, codes: np.ndarray, weights: Any, totals: n
     """Return each class's share of each query's total weight. Only cells that got a vote are touched."""
     cells = queries * classes + codes
     shares = np.zeros(len(totals) * classes)
-    np.add.at(shares, cells.ravel(), weights if np.isscalar(weights) else weights.ravel())
+    np.add.at(shares, cells.ravel(), np.ravel(weights))
     shares[cells] /= totals[queries]
     return shares.reshape(len(totals), classes)
 

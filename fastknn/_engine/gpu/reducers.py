@@ -56,4 +56,4 @@ class Within:
                 self._found.add(pairs.queries[chosen].get() + first, finds.keys[chosen].get(), finds.ids[chosen].get())
 
 
-Reducer = Nearest | Within
+type Reducer = Nearest | Within

@@ -64,7 +64,7 @@ class Exact:
         return Packed(rows[0], Facts(cp.zeros(count), cp.ones(count)), cp.ones(1, np.int64))
 
 
-Screen = Products | Exact
+type Screen = Products | Exact
 
 
 def screens_for(metric: Metric, array: Any) -> list[Screen]:
