@@ -13,7 +13,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-import faiss
 import numpy as np
 from pykdtree.kdtree import KDTree as PyKDTree
 from scipy import linalg
@@ -24,6 +23,11 @@ from sklearnex import cluster as intelex_cluster
 from sklearnex import neighbors as intelex_neighbors
 
 import fastknn as fk
+
+# scikit-learn lists the loaded BLAS libraries once, on first use. If faiss's is among them it stops holding its own to
+# one thread in parallel loops, and takes several times as long.
+cluster.KMeans(1).fit([[0.0]])
+import faiss  # noqa: E402
 
 PEERS_CONVERT = False
 _FAISS_METRICS = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf}
@@ -203,7 +207,7 @@ def matrix(left, right, metric="euclidean"):
 
         def with_faiss():
             found = faiss.pairwise_distances(*singles(), _FAISS_METRICS[metric])
-            return np.sqrt(np.maximum(found, 0, found), found) if metric == "euclidean" else found
+            return np.sqrt(np.maximum(found, 0, out=found), out=found) if metric == "euclidean" else found
 
         peers["faiss"] = with_faiss
 
