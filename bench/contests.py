@@ -334,7 +334,8 @@ def choice_of_k(data, labels):
     def check(result):
         np.testing.assert_allclose(result.scores, grid.cv_results_["mean_test_score"], atol=3e-3)  # Ties differ.
 
-    peers = {"GridSearchCV": lambda: grid.fit(data, labels)}
+    X = _floats(data)
+    peers = {"GridSearchCV": lambda: grid.fit(X, labels)}
     return Contest(lambda: fk.choose_k(data, labels, range(1, 31), cv=5), peers, check)
 
 
